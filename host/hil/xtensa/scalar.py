@@ -20,8 +20,8 @@ def _op(name: str, pattern: str, order: str, meaning: str = "", **options: Any) 
     return Op(name, pattern, operands, {destination: value} if meaning else {}, **options)
 
 
-def _three(name: str, code: str, value: str) -> Op:
-    return _op(name, f"{code} rrrr ssss tttt 0000", "rst", f"r = {value}")
+def _three(name: str, code: str, value: str, **options: Any) -> Op:
+    return _op(name, f"{code} rrrr ssss tttt 0000", "rst", f"r = {value}", **options)
 
 
 def _load(name: str, pattern: str, size: int, value: str = "{loaded}") -> Op:
@@ -54,7 +54,7 @@ SCALAR = (
     _three("and", "0001 0000", "{s} & {t}"),
     _three("or", "0010 0000", "{s} | {t}"),
     _three("xor", "0011 0000", "{s} ^ {t}"),
-    _three("mull", "1000 0010", "{s} * {t}"),
+    _three("mull", "1000 0010", "{s} * {t}", late=("r",)),
     _three("min", "0100 0011", "min({s:i}, {t:i})"),
     _three("minu", "0110 0011", "min({s:u}, {t:u})"),
     _three("max", "0101 0011", "max({s:i}, {t:i})"),

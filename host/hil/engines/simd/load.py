@@ -20,14 +20,13 @@ _RECORD_WORDS = 8
 _MOST_UNROLLED = 4
 """As many conversions as a zero-overhead loop has room for."""
 _SATURATED = 1 << 23
-_TO_LEVEL: list[Line] = [
+_CLAMP_AND_SCALE: list[Line] = [
     ("sra", _VALUE, _VALUE),
     ("max", _VALUE, _VALUE, _LOWEST),
     ("min", _VALUE, _VALUE, _HIGHEST),
     ("mull", _VALUE, _VALUE, _MULTIPLIER),
-    ("add.n", _VALUE, _VALUE, _OFFSET),
-    ("srai", _VALUE, _VALUE, INPUT_SHIFT),
 ]
+_ROUND: list[Line] = [("add.n", _VALUE, _VALUE, _OFFSET), ("srai", _VALUE, _VALUE, INPUT_SHIFT)]
 
 
 def input_table(scale: InputScale) -> bytes:
@@ -68,22 +67,22 @@ def emit_load(place: Placement, arena_bytes: int, weight_bytes: int) -> bytes:
     return asm.link()
 
 
-def _sweep(asm: Assembler, place: Placement, load: str, convert: list[Line]) -> None:
-    """Convert one channel, and move to the next. `convert` makes `_VALUE` of `_RAW`."""
+def _sweep(asm: Assembler, place: Placement, load: str, start: list[Line], finish: list[Line]) -> None:
+    """Convert one channel, and move to the next. `start` makes `_VALUE` of `_RAW`, and `finish` a level."""
     size = OPS[load].operands["i"].values[1]
     stride = size * place.channels
     together = _MOST_UNROLLED if place.pitch * _MOST_UNROLLED <= 256 else 1
     passes, rest = divmod(place.length, together)
 
     def rows(count: int) -> None:
-        # Each row's store goes after the next row's load, where the CPU would otherwise wait.
+        # The next row's load goes where the CPU would otherwise wait for the product.
         for row in range(count + 1):
+            if row:
+                asm.items += start
             if row < count:
                 asm(load, _RAW, _SOURCE, row * stride)
             if row:
-                asm("s8i", _VALUE, _TARGET, (row - 1) * place.pitch)
-            if row < count:
-                asm.items += convert
+                asm.items += [*finish, ("s8i", _VALUE, _TARGET, (row - 1) * place.pitch)]
 
     with asm.repeat(passes):
         rows(together)
@@ -119,7 +118,7 @@ def _floats(asm: Assembler, place: Placement) -> None:
     asm.constant(longest, 31)
     with asm.repeat(place.channels):
         _constants(asm, {exponent: 4})
-        _sweep(asm, place, "l32i", convert + _TO_LEVEL)
+        _sweep(asm, place, "l32i", convert + _CLAMP_AND_SCALE, _ROUND)
 
 
 def _halves(asm: Assembler, place: Placement) -> None:
@@ -133,9 +132,9 @@ def _halves(asm: Assembler, place: Placement) -> None:
         _constants(asm, {_RAW: 7, most: 5, factor: 6})
         asm("neg", least, most)
         asm("ssr", _RAW)
-        _sweep(asm, place, "l16si", convert + _TO_LEVEL)
+        _sweep(asm, place, "l16si", convert + _CLAMP_AND_SCALE, _ROUND)
 
 
 def _levels(asm: Assembler, place: Placement) -> None:
     with asm.repeat(place.channels):
-        _sweep(asm, place, "l8ui", [("mov.n", _VALUE, _RAW)])
+        _sweep(asm, place, "l8ui", [("mov.n", _VALUE, _RAW)], [])
