@@ -1,4 +1,5 @@
 # Answers the host's frames. framing.py, probe.py, storage.py and runner.py stand above this in one module.
+import hashlib
 import io
 import json
 import struct
@@ -66,6 +67,9 @@ def _cleaned_up() -> bool:
 
 def serve() -> None:
     "Serve until Ctrl-C, which any tool can send: a host that dies leaves nothing to undo."
+    # The first use of the chip's SHA unit keeps some RAM for good. Later, that would be behind a grown heap,
+    # and would cut the largest free block in two.
+    hashlib.sha256(bytes(512)).digest()
     print("hil agent ready")
     try:
         _answer_frames()

@@ -22,7 +22,8 @@ def _free_disk() -> int:
 
 def probe() -> dict:
     gc.collect()
-    # 1 and 1024 are ESP-IDF's MALLOC_CAP_EXEC and MALLOC_CAP_SPIRAM. A region is (size, free, largest, ...).
+    used, free = gc.mem_alloc(), gc.mem_free()
+    # 1, 1024 and 4096 are ESP-IDF's MALLOC_CAP_EXEC, _SPIRAM and _DEFAULT. A region: size, free, largest, ...
     return {
         "name": sys.implementation.name,
         "version": sys.implementation.version[:3],
@@ -31,7 +32,9 @@ def probe() -> dict:
         "platform": sys.platform,
         "hz": _ask(lambda: int(__import__("machine").freq())),
         "psram": _ask(lambda: sum(region[0] for region in _regions(1024))),
-        "code": _ask(lambda: [region[1:3] for region in _regions(1)]),
-        "heap": gc.mem_free(),
+        "code": _ask(lambda: [region[:3] for region in _regions(1)]),
+        "data": _ask(lambda: [region[:3] for region in _regions(4096)]),
+        "used": used,
+        "heap": free,
         "disk": _ask(_free_disk),
     }

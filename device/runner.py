@@ -56,18 +56,18 @@ def store(data: bytes, kind: str, count: int, start: int) -> None:
 
 def _timed_run(first: int, last: int) -> bytes:
     # Nothing between the readings allocates, so the collector can't run there.
-    run, arena, weights, scores = _model._run, _model._arena, _model._weights, _model.scores
+    run, arena, directory, scores = _model._run, _model._arena, _model._directory, _model.scores
     microseconds, cycles = ticks_us, ticks_cpu
     start_us = microseconds()
     start_cycles = cycles()
-    run(arena, weights, scores, first, last)
+    run(arena, directory, scores, first, last)
     end_cycles = cycles()
     end_us = microseconds()
     return struct.pack("<ii", ticks_diff(end_us, start_us), ticks_diff(end_cycles, start_cycles))
 
 
 def _load_window() -> None:
-    _model._load(_model._arena, _model._weights, _window, _LEVELS)
+    _model._load(_model._arena, _model._directory, _window, _LEVELS)
 
 
 def infer(data: bytes, count: int, layers: int) -> bytes:
@@ -91,6 +91,11 @@ def time_layers(_: bytes, layers: int) -> bytes:
 
 def peek(_: bytes, offset: int, size: int) -> bytes:
     return bytes(_model._arena[offset : offset + size])
+
+
+def inspect(_: bytes) -> list:
+    "The address of each buffer, and the indices of those that were written to where they should not be."
+    return [[_model._address(memory) for memory in _model._guarded], _model._damaged()]
 
 
 def predict(_: bytes) -> bytes:

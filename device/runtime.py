@@ -1,23 +1,7 @@
-# The public face of a generated module. The constants and the engine's _load and _run stand above it.
+# The public face of a generated module. The constants, the engine's _load and _run, and buffers.py stand
+# above it.
 from array import array
-from binascii import crc32
 from math import exp
-
-
-@micropython.viper
-def _address(buffer: object) -> uint:
-    return uint(ptr8(buffer))
-
-
-def _aligned(size: int) -> memoryview:
-    buffer = bytearray(size + 15)
-    start = -_address(buffer) & 15
-    return memoryview(buffer)[start : start + size]
-
-
-scores = array("i", bytes(4 * _OUTPUTS))
-_weights = _aligned(_WEIGHT_BYTES)
-_arena = _aligned(_ARENA_BYTES)
 
 
 @micropython.viper
@@ -34,10 +18,10 @@ def _infer(window: object) -> int:
     if length != _VALUES:
         raise ValueError(_WRONG_SIZE)
     arena = _arena
-    weights = _weights
+    directory = _directory
     results = scores
-    _load(arena, weights, window, kind)
-    _run(arena, weights, results, 0, _LAYERS)
+    _load(arena, directory, window, kind)
+    _run(arena, directory, results, 0, _LAYERS)
 
     # Scores stay within 2**29 of zero, so this offset orders them alike on 32-bit and 64-bit machines.
     score = ptr32(results)
@@ -89,20 +73,23 @@ def _regress(window: array) -> object:
 predict = _infer if labels else _regress
 
 
-def _start() -> None:
+def _works(internal: dict) -> bool:
+    "Set the buffers up, and check the module."
     with open(__file__, "rb") as file:
         file.seek(-_TAIL_BYTES, 2)
-        file.readinto(_weights)
-        # The harness checks a layer at a time, so that a crash can be pinned on one.
-        if __name__.startswith("_hil"):
-            return
-        sound = crc32(_weights) == _WEIGHT_CRC
-        windows = [file.read(_VALUES) for _ in range(_KNOWN_ANSWERS)]
-        for window in windows:
-            _load(_arena, _weights, window, ord("b"))
-            _run(_arena, _weights, scores, 0, _LAYERS)
-            sound = sound and bytes(scores) == file.read(4 * _OUTPUTS)
-    if not sound:
+        _set_up(file, internal)
+        # The harness runs a layer at a time itself, so that a crash can be pinned on one.
+        for _ in range(0 if __name__.startswith("_hil") else _KNOWN_ANSWERS):
+            _load(_arena, _directory, file.read(_VALUES), ord("b"))
+            _run(_arena, _directory, scores, 0, _LAYERS)
+            if bytes(scores) != file.read(4 * _OUTPUTS):
+                return False
+    return not _damaged()
+
+
+def _start() -> None:
+    internal = _internal_buffers()
+    if not (_works(internal) or (internal and _works({}))):
         raise RuntimeError("the model failed its self-check: deploy it again, with --engine viper")
 
 

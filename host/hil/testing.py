@@ -18,7 +18,8 @@ from hil.harness.comparison import Comparison
 from hil.harness.gate import Gate, budget_check
 from hil.harness.limits import parse_latency
 from hil.harness.prepare import prepare
-from hil.harness.proof import engine_refusal, load_proven
+from hil.harness.proof import intact, load_proven
+from hil.harness.refusal import engine_refusal
 from hil.harness.results import DEFAULT_MHZ, Report
 from hil.model.config import CNN1DConfig
 from hil.model.layout import Layout, channels_last, real_array
@@ -101,7 +102,9 @@ class Device:
         with self._watched():
             comparison.stream(silent)
             comparison.call_predict([0], silent)
-            first = comparison.first_mismatch()
+            first, memory = comparison.first_mismatch(), intact(self._target.inspect().damaged)
+        if not memory.passed:
+            raise AssertionError(printable(f"With {program.engine} on {self}: {memory.detail}"))
         if first:
             index, found = first
             raise AssertionError(

@@ -34,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from hashlib import sha256
+
     from hil.harness.install import export
     from hil.report.console import print_json, say
     from hil.report.text import size
@@ -43,9 +45,12 @@ def main(args: argparse.Namespace) -> int:
     arch = None if args.arch == "bytecode" else args.arch
     path = export(model, args.output, args.name, engine=args.engine, arch=arch)
     if args.json:
-        print_json(
-            {"path": str(path), "bytes": path.stat().st_size, "engine": args.engine, "arch": args.arch}
-        )
+        file = {
+            "path": str(path),
+            "bytes": path.stat().st_size,
+            "sha256": sha256(path.read_bytes()).hexdigest(),
+        }
+        print_json(file | {"engine": args.engine, "arch": args.arch})
     else:
         say(f"Wrote {path} ({size(path.stat().st_size)}{'' if model.trained else ', random weights'}).")
         say(f"Copy it to the board, then: import {args.name}; {args.name}.predict(window)")

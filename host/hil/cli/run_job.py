@@ -14,7 +14,7 @@ from hil.errors import HilError, InputError
 from hil.files import write_file
 from hil.harness.gate import Gate
 from hil.harness.prepare import prepare
-from hil.harness.proof import check_engine
+from hil.harness.refusal import check_engine
 from hil.harness.results import Report, unstarted
 from hil.harness.stored import REPORT_FILE, read_report, report_path
 from hil.progress import Progress

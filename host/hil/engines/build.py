@@ -1,7 +1,10 @@
 """Wraps an engine's kernels in the runtime, compiles them, and appends the data that the module reads."""
 
 import binascii
+import functools
+import math
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from hil.choices import ENGINES
@@ -12,29 +15,88 @@ from hil.engines.viper.generate import generate, generate_textbook
 from hil.errors import InputError
 from hil.quant import reference
 from hil.quant.model import Model
-from hil.xtensa.mpy import native_functions, replace_functions
+from hil.xtensa import stock
+from hil.xtensa.mpy import around_function, native_functions, replace_functions
+from hil.xtensa.ram import Footprint
 
 BASELINES = ("textbook", "bytecode")
+ADDRESS_MAPS = {ESP32S3: stock.ADDRESSES}
+"""Where a module can move its buffers from PSRAM to internal RAM."""
 
 _VIPER_FUNCTION = re.compile(r"^@micropython\.viper\ndef (\w+)", re.MULTILINE)
 _VIPER_DECORATOR = re.compile(r"^ *@micropython\.viper\n", re.MULTILINE)
 _BYTECODE_CYCLES_PER_MAC = 3000
+_WORTH = (
+    (stock.PSRAM, 100),
+    (stock.PSRAM_AND_WIFI, 1.5),
+    (stock.BARE, 4),
+    (stock.WIFI, 1.5),
+    (stock.BESIDE_PROGRAM, 1.1),
+    (stock.WIFI_TRAFFIC, 1.1),
+)
+"""How many times slower a module may get, in return for loading on each kind of board."""
 
 
 def build_program(model: Model, engine: str = "viper", arch: str | None = ESP32S3) -> Program:
-    """Build the module for a MicroPython whose native emitter is `arch`; with None, as bytecode."""
+    """Build the module for a MicroPython whose native emitter is `arch`; with None, as bytecode.
+
+    The kernels depend on the model and the engine alone, so that what is verified is what is deployed.
+    """
     if engine == "simd" and arch != ESP32S3:
         raise InputError("The simd engine runs only on an ESP32-S3. Use --engine viper.")
-    kernels = _kernels(model, engine, arch)
-    if engine == "bytecode":
-        arch = None
-    known_answers = (
-        model.probes.tobytes() + reference.scores(model.quantized, model.probes).astype("<i4").tobytes()
+    return for_arch(_best(model, engine), None if engine == "bytecode" else arch)
+
+
+def for_arch(program: Program, arch: str | None) -> Program:
+    """The same kernels, compiled for another MicroPython."""
+    return program if arch == program.arch else _link(program.model, program.engine, arch, program.kernels)
+
+
+def _best(model: Model, engine: str) -> Program:
+    """Of the engine's variants, which get slower and smaller, the one whose room is best worth its time."""
+    variants = iter(_variants(model, engine))
+    best = _link(model, engine, ESP32S3, next(variants))
+    worth = _worth(best.footprint)
+    # No variant does better than having no code, and tables of half the size.
+    halved = tuple(size // 2 for size in best.footprint.buffers)
+    utmost = _worth(best.footprint._replace(functions=(), buffers=halved))
+    while worth < utmost and (kernels := next(variants, None)):
+        slowdown = kernels.effort / best.kernels.effort
+        if utmost / slowdown <= worth:
+            break
+        program = _link(model, engine, ESP32S3, kernels)
+        if (its_worth := _worth(program.footprint)) / slowdown > worth:
+            best, worth = program, its_worth
+    return best
+
+
+def _worth(footprint: Footprint) -> float:
+    return math.prod(worth for boards, worth in _WORTH if not stock.shortage_on(footprint, boards))
+
+
+def _variants(model: Model, engine: str) -> Iterable[Kernels]:
+    match engine:
+        case "viper":
+            return generate(model.quantized, model.probes)
+        case "simd":
+            return generate_simd(model.quantized)
+        case "textbook" | "bytecode":
+            return generate_textbook(model.quantized, model.probes)
+    raise InputError(f"There is no engine {engine!r}. Choose one of: {', '.join(ENGINES)}.")
+
+
+def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Program:
+    known_answers = zip(
+        model.probes, reference.scores(model.quantized, model.probes).astype("<i4"), strict=True
     )
-    data = kernels.weights + known_answers
+    data = b"".join(
+        [*(block.data for block in kernels.blocks), *(x.tobytes() + y.tobytes() for x, y in known_answers)]
+    )
     parts = [
         _constants(model, kernels, arch, data),
         kernels.source,
+        *map(device_source, ("layout.py", "buffers.py")),
+        _internal_ram(arch),
         *map(device_source, ("runtime.py", "stream.py")),
     ]
     source = "\n\n".join(parts)
@@ -49,15 +111,16 @@ def build_program(model: Model, engine: str = "viper", arch: str | None = ESP32S
     return Program(model, engine, arch, kernels, source, mpy, functions, mpy + data + FILE_MARK)
 
 
-def _kernels(model: Model, engine: str, arch: str | None) -> Kernels:
-    match engine:
-        case "viper":
-            return generate(model.quantized, native=arch is not None)
-        case "simd":
-            return generate_simd(model.quantized)
-        case "textbook" | "bytecode":
-            return generate_textbook(model.quantized)
-    raise InputError(f"There is no engine {engine!r}. Choose one of: {', '.join(ENGINES)}.")
+def _internal_ram(arch: str | None) -> str:
+    if arch not in ADDRESS_MAPS:
+        return "_internal_buffers = dict"
+    lines = [f"_{name.upper()} = {value}" for name, value in ADDRESS_MAPS[arch]._asdict().items()]
+    return "\n".join([*lines, f"_RESERVER = {_reserver(arch)}", device_source("internal.py")])
+
+
+@functools.cache
+def _reserver(arch: str) -> tuple[bytes, bytes]:
+    return around_function(compile_source("@micropython.viper\ndef reserved():\n    pass", arch))
 
 
 def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) -> str:
@@ -68,8 +131,6 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         "_CHANNELS": channels,
         "_OUTPUTS": graph.outputs,
         "_LAYERS": len(graph.layers),
-        "_WEIGHT_BYTES": len(kernels.weights),
-        "_ARENA_BYTES": kernels.plan.size,
         "_KNOWN_ANSWERS": len(model.probes),
         "_TAIL_BYTES": len(data) + len(FILE_MARK),
         "_FLOAT32": ord("f"),
@@ -84,7 +145,9 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         native = f"const({index * (2 if arch == 'x64' else 1)})"
         lines.append(f"{name} = {native if arch else f'{index} * POINTER_BYTES // 4'}")
     objects = {
-        "_WEIGHT_CRC": binascii.crc32(kernels.weights),
+        "_SIZES": tuple(size for _, size in kernels.buffers),
+        "_BY_USE": kernels.by_use,
+        "_CRCS": tuple(binascii.crc32(block.data) for block in kernels.blocks),
         "_SCALES": tuple(graph.layers[-1].scale.tolist()),
         "_ACTIVATION": model.graph.activation,
         "_WRONG_SIZE": f"the window must hold {length * channels} values: {length} samples of {channels}",

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from hil.choices import ENGINES
-from hil.engines.build import BASELINES, build_program
+from hil.engines.build import BASELINES, build_program, for_arch
 from hil.engines.program import Program
 from hil.errors import CheckError
 from hil.harness.facts import model_facts
-from hil.harness.proof import engine_refusal, load_proven
+from hil.harness.proof import intact, load_proven
+from hil.harness.refusal import engine_refusal
 from hil.harness.results import ModelFacts, Record
 from hil.harness.timing import BASIS
 from hil.progress import Progress, silent
@@ -58,11 +59,14 @@ def bench(models: Mapping[str, Model], target: Target, progress: Progress = sile
 
 
 def _measure(model: Model, engine: str, target: Target, progress: Progress) -> Timing:
-    timing = Timing(esp32s3=None if engine == "bytecode" else estimate(build_program(model, engine)))
+    program = build_program(model, engine)
+    timing = Timing(esp32s3=estimate(program) if program.arch else None)
     if not engine_refusal(engine, target.info):
-        program = build_program(model, engine, target.info.arch)
+        program = for_arch(program, program.arch and target.info.arch)
         load_proven(target, program, progress)
         timing.time_us = _time(target, program)
+        if not (check := intact(target.inspect().damaged)).passed:
+            raise CheckError(check.detail)
     return timing
 
 

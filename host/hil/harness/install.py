@@ -7,7 +7,9 @@ from hil.engines.export import module_path
 from hil.engines.program import ESP32S3
 from hil.errors import CheckError
 from hil.files import PathLike, write_file
-from hil.harness.proof import check_engine, first_difference, load_proven
+from hil.harness.proof import first_difference, load_proven
+from hil.harness.refusal import check_engine
+from hil.harness.room import naming_what_fits
 from hil.progress import Progress, silent
 from hil.quant.model import Model
 from hil.targets import deploy as device
@@ -42,4 +44,5 @@ def deploy(
         # A layer at a time first, so that a panic names the layer.
         device.check_name(target, name)
         load_proven(target, program, progress)
-    return device.deploy(target, program, name, progress)
+    with naming_what_fits(target.info):
+        return device.deploy(target, program, name, progress)

@@ -1,16 +1,17 @@
 """Runs a program a layer at a time, to prove its kernels or to find where it goes wrong."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
 from hil.engines.program import Program
-from hil.errors import CheckError, DeviceError, InputError
+from hil.errors import CheckError, DeviceError
+from hil.harness.results import Check
+from hil.harness.room import naming_what_fits
 from hil.progress import Progress, silent
 from hil.quant import reference
 from hil.quant.graph import HIGHEST
-from hil.targets.base import PanicError, Target, TargetInfo
+from hil.targets.base import PanicError, Target
 
 _REMEDY = "Use --engine viper, and please report this."
 
@@ -21,26 +22,6 @@ class Difference(NamedTuple):
     channel: int
     device: int | float
     reference: int | float
-
-
-def engine_refusal(engine: str, info: TargetInfo) -> str | None:
-    """Why a target can't run an engine."""
-    if engine == "simd" and info.kind == "sim":
-        return "A PC can't run the simd engine: it is machine code for the ESP32-S3's vector unit. Use --emu."
-    if (
-        engine == "simd"
-        and info.kind == "board"
-        and not re.search(r"ESP32-?S3", info.chip or "", re.IGNORECASE)
-    ):
-        return f"The simd engine needs an ESP32-S3, and this chip is {info.chip}. Use --engine viper."
-    if engine == "bytecode" and info.kind == "emu":
-        return "The cycle model runs machine code, not bytecode. Use --sim or a board."
-    return None
-
-
-def check_engine(engine: str, info: TargetInfo) -> None:
-    if refusal := engine_refusal(engine, info):
-        raise InputError(refusal)
 
 
 def difference(layer: str, device: np.ndarray, wanted: np.ndarray) -> Difference | None:
@@ -83,8 +64,19 @@ def prove_kernels(target: Target, program: Program) -> None:
             )
 
 
+def intact(damaged: list[str]) -> Check:
+    """The check that no kernel wrote outside the arena."""
+    detail = (
+        f"A kernel wrote to or beside {', '.join(damaged)}. Please report this."
+        if damaged
+        else "No stray write."
+    )
+    return Check(name="memory intact", passed=not damaged, detail=detail)
+
+
 def load_proven(target: Target, program: Program, progress: Progress = silent) -> None:
     """Load a program. Vector code has to prove itself on each device before it is trusted."""
-    target.load(program, progress)
+    with naming_what_fits(target.info):
+        target.load(program, progress)
     if program.engine == "simd":
         prove_kernels(target, program)

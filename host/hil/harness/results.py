@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from hil.model.quality import Metric
-from hil.targets.base import Event, TargetInfo
+from hil.targets.base import Event, Placed, TargetInfo
 from hil.targets.estimate import Estimate
 
 FORMAT = 1
@@ -101,6 +101,20 @@ class LayerResult(Record, kw_only=True):
     time_us: float
 
 
+class Fit(Record, kw_only=True):
+    """Whether a module loads on an ESP32-S3 with stock firmware, by the model of its memory."""
+
+    needed_bytes: int
+    """Code, weights, arena, the module's objects, one window of floats, and room to work in."""
+    without_psram: bool
+    with_wifi: bool
+    """With Wi-Fi on, and no PSRAM."""
+    with_psram: bool
+    with_psram_and_wifi: bool
+    shortage: str | None
+    """What runs out on the roomiest board that it does not fit."""
+
+
 class Check(Record, kw_only=True):
     name: str
     passed: bool
@@ -167,6 +181,11 @@ class Report(Record, kw_only=True):
     layers: list[LayerResult] = []
     esp32s3: dict[str, Estimate] = {}
     """The cycle model's figures for each engine. Modelled, whatever the target."""
+    fits: dict[str, Fit] = {}
+    module_sha256: str | None = None
+    """Of the ESP32-S3's module, which `hil export` and `hil deploy` give for this model and engine."""
+    placement: list[Placed] = []
+    """Where a board put the weights and the arena."""
     retries: int = 0
     events: list[Event] = []
     outputs: Outputs | None = None

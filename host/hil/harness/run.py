@@ -10,15 +10,16 @@ import numpy as np
 
 from hil.data.dataset import Windows
 from hil.data.vectors_file import save_vectors
-from hil.engines.build import build_program
+from hil.engines.build import build_program, for_arch
 from hil.errors import CheckError, DeviceError, InputError
 from hil.files import PathLike
 from hil.harness import timing, vectors
 from hil.harness.comparison import Comparison
 from hil.harness.facts import host_quality, model_facts
-from hil.harness.proof import check_engine, load_proven
+from hil.harness.proof import intact, load_proven
+from hil.harness.refusal import check_engine
 from hil.harness.results import Check, LayerResult, Mismatch, Outputs, Report, VectorCounts
-from hil.harness.summary import estimates
+from hil.harness.summary import forecast
 from hil.model.graph import Conv
 from hil.model.quality import answers, quality
 from hil.progress import Progress, silent
@@ -89,7 +90,8 @@ class Run:
     def _verify(self, target: Target) -> None:
         report, model, progress = self.report, self.model, self.progress
         check_engine(report.engine, target.info)
-        program = build_program(model, report.engine, target.info.arch)
+        for_board = build_program(model, report.engine)
+        program, report.module_sha256 = for_arch(for_board, target.info.arch), for_board.sha256
         load_proven(target, program, progress)
         timing.warm_up(target, program)
 
@@ -110,6 +112,9 @@ class Run:
             Check(name="outputs equal the reference", passed=not counts.mismatches, detail=detail)
         )
 
+        damaged, report.placement = target.inspect()
+        report.add_check(intact(damaged))
+
         progress("Timing", 0, 1)
         report.latency_us = timing.latency(target, program, comparison.times)
         times = timing.layer_times(target, program)
@@ -126,7 +131,7 @@ class Run:
             for layer, time_us in zip(model.quantized.layers, times, strict=True)
         ]
         self._add_quality(comparison)
-        report.esp32s3 = estimates(model, program, progress)
+        report.esp32s3, report.fits = forecast(model, for_board, progress)
 
     def _mismatch(self, comparison: Comparison) -> Mismatch | None:
         if not (first := comparison.first_mismatch()):

@@ -1,7 +1,7 @@
 """`hil boards` and `hil deploy` in the terminal."""
 
 from hil.report.console import facts, say
-from hil.report.text import size, target_line
+from hil.report.text import placement_line, size, target_line
 from hil.targets.deploy import Deployment
 from hil.targets.survey import FoundBoard, Survey
 
@@ -40,6 +40,8 @@ def show_deployment(deployment: Deployment, trained: bool) -> None:
     what = f"{deployment.path} ({size(deployment.bytes)}{'' if trained else ', random weights'})"
     say(f"Installed {what}." if deployment.changed else f"{what} is installed already.", "green")
     say(f"It passed its self-check on: {target_line(deployment.target)}")
+    if deployment.placement:
+        say(f"Memory: {placement_line(deployment.placement)}.")
     if deployment.target.kind == "sim":
         say("The simulator keeps no files: this was a rehearsal. `hil export` writes the module to a folder.")
     else:

@@ -37,7 +37,7 @@ def cards(report: Report) -> list[Card]:
         found.append(_engines(report))
     if report.baseline:
         found.append(_change(report.baseline))
-    if report.engine in report.esp32s3:
+    if report.engine in report.fits:
         found.append(_memory(report))
     if (outputs := report.outputs) and outputs.truth:
         found.append((_classes if report.model.labels else _regression)(report, outputs))
@@ -106,8 +106,8 @@ def _change(found: Change) -> Card:
 def _memory(report: Report) -> Card:
     caption, rooms = tables.memory(report)
     bars = [
-        Bar(name, needed / free, f"{size(needed)} of {size(free)}", BAD if needed > free else ACCENT)
-        for name, needed, free in rooms
+        Bar(name, needed / free, f"{size(needed)} of {size(free)}", ACCENT if fits else BAD)
+        for name, needed, free, fits in rooms
     ]
     return Card("Memory", caption, plots.bars(bars, full=1))
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from hil.harness.change import TARGET_NAMES
 from hil.harness.results import Latency, Report
 from hil.harness.speed import speed
-from hil.harness.summary import CODE_BYTES, INTERNAL_BYTES, PSRAM_BYTES, fit
 from hil.report import text
 from hil.report.text import duration, per_mac, score, size
+from hil.xtensa import stock
 
 
 class Table(NamedTuple):
@@ -32,6 +32,7 @@ class Room(NamedTuple):
     name: str
     needed: int
     free: int
+    fits: bool
 
 
 def verdict(report: Report) -> str:
@@ -75,6 +76,8 @@ def setup(report: Report) -> list[tuple[str, str]]:
         # A simulator or cycle model that never started has told nothing of itself.
         "Target": text.target_line(target) if target.arch or target.firmware or target.port else "",
         "Engine": report.engine,
+        "Module's SHA-256": report.module_sha256 or "",
+        "Memory": text.placement_line(report.placement) if report.placement else "",
         "Vectors": streamed if vectors.count else "",
         "Seed": str(report.seed),
         "Link retries": f"{report.retries:,}" if report.retries else "",
@@ -160,19 +163,20 @@ def engines_table(report: Report) -> Table | None:
 
 
 def memory(report: Report) -> tuple[str, list[Room]]:
-    """Whose memory the model is held against, and the room in each kind of it."""
-    if not (cost := report.esp32s3.get(report.engine)):
-        return "", []
-    target = report.target
-    if target.kind == "board" and target.free_heap_bytes:
-        rooms = [Room("Heap", cost.ram_bytes, target.free_heap_bytes)]
-        if target.free_code_bytes:
-            rooms.append(Room("Executable RAM", cost.code_bytes, target.free_code_bytes))
-        return "Against what this board had free when it was connected.", rooms
+    """How the module's needs are judged, and the room on each kind of board."""
+    fit = report.fits[report.engine]
     rooms = [
-        Room("Internal RAM", fit(cost).needed_bytes, INTERNAL_BYTES),
-        Room("Executable RAM", cost.code_bytes, CODE_BYTES),
-        Room("PSRAM, if fitted", cost.ram_bytes, PSRAM_BYTES),
+        Room(name, fit.needed_bytes, min(ram.free for ram in boards.values()), fits)
+        for name, boards, fits in (
+            ("No PSRAM", stock.BARE, fit.without_psram),
+            ("No PSRAM, Wi-Fi on", stock.WIFI, fit.with_wifi),
+            ("With PSRAM", stock.PSRAM, fit.with_psram),
+        )
     ]
-    whose = "Against what stock firmware typically leaves free on an ESP32-S3."
-    return f"{whose} Internal RAM counts code, data and a reserve for the interpreter.", rooms
+    sentences = [
+        "Code, data and room to work in, against what stock firmware leaves free. That is in several pieces, "
+        "so not all of it can be used.",
+        fit.shortage,
+        f"On this board: {text.placement_line(report.placement)}." if report.placement else None,
+    ]
+    return " ".join(filter(None, sentences)), rooms

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping
 
 from hil.harness.bench import Bench, Timing
-from hil.harness.results import Check, Report
-from hil.harness.summary import INTERNAL_BYTES, PSRAM_BYTES, Summary, fit
+from hil.harness.results import Check, Fit, Report
+from hil.harness.summary import Summary
 from hil.report import tables, text
 from hil.report.console import facts, say, table
 from hil.report.text import duration, per_mac, score, size
 from hil.targets.estimate import Estimate
-
-_ROOM = f"{size(INTERNAL_BYTES)} free, or {size(PSRAM_BYTES)} with PSRAM"
 
 
 def show_run(report: Report) -> None:
@@ -28,6 +26,8 @@ def show_run(report: Report) -> None:
                 f"{streamed}, {vectors.edge_cases} edge cases, {vectors.predict_calls} predict() calls",
             )
         )
+    if report.placement:
+        rows.append(("Memory", text.placement_line(report.placement)))
     if report.retries:
         rows.append(("Link", f"{report.retries:,} retries"))
     rows += [("Event", event) for event, _ in tables.events(report)]
@@ -43,7 +43,7 @@ def show_run(report: Report) -> None:
         if shown:
             table(*shown)
     if report.esp32s3:
-        _show_estimates(report.esp32s3, report.model.macs)
+        _show_estimates(report.esp32s3, report.fits, report.model.macs)
 
     say()
     for check in report.checks:
@@ -56,7 +56,7 @@ def show_check(check: Check) -> None:
     say(f"{'ok  ' if check.passed else 'FAIL'} {check.name}: {check.detail}", "" if check.passed else "red")
 
 
-def _show_estimates(costs: Mapping[str, Estimate], macs: int) -> None:
+def _show_estimates(costs: Mapping[str, Estimate], fits: Mapping[str, Fit], macs: int) -> None:
     def row(name: str, cell: Callable[[Estimate], str]) -> tuple[str, ...]:
         return name, *(cell(cost) for cost in costs.values())
 
@@ -72,19 +72,19 @@ def _show_estimates(costs: Mapping[str, Estimate], macs: int) -> None:
                 "At 160 / 240 MHz",
                 lambda cost: " / ".join(duration(cost.microseconds(f)) for f in (160, 240)),
             ),
-            row("More with heap in PSRAM", lambda cost: f"+{cost.psram_penalty_cycles:,} cycles"),
+            row("More on a PSRAM board", lambda cost: f"+{cost.psram_penalty_cycles:,} cycles"),
             row("Code / RAM", lambda cost: f"{size(cost.code_bytes)} / {size(cost.ram_bytes)}"),
-            row("Fits the board", _fits),
+            ("Fits the board", *(_fits(fit.without_psram, fit.with_psram) for fit in fits.values())),
+            ("With Wi-Fi on", *(_fits(fit.with_wifi, fit.with_psram_and_wifi) for fit in fits.values())),
         ],
     )
-    for engine, cost in costs.items():
-        if not (found := fit(cost)).without_psram:
-            say(f"{engine} needs {size(found.needed_bytes)}. A board has {_ROOM}.")
+    for engine, fit in fits.items():
+        if fit.shortage:
+            say(f"{engine} takes {size(fit.needed_bytes)} in all. {fit.shortage}")
 
 
-def _fits(cost: Estimate) -> str:
-    found = fit(cost)
-    return "yes" if found.without_psram else "only with PSRAM" if found.with_psram else "no"
+def _fits(without_psram: bool, with_psram: bool) -> str:
+    return "yes" if without_psram else "only with PSRAM" if with_psram else "no"
 
 
 def show_summary(summary: Summary) -> None:
@@ -124,7 +124,7 @@ def show_summary(summary: Summary) -> None:
             ("the call", *(f"{cost.call_cycles:,}" for cost in summary.esp32s3.values())),
         ],
     )
-    _show_estimates(summary.esp32s3, model.macs)
+    _show_estimates(summary.esp32s3, summary.fits, model.macs)
 
 
 def show_bench(bench: Bench) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from hil.harness.results import ModelFacts
-from hil.targets.base import TargetInfo
+from hil.targets.base import Placed, TargetInfo
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -42,6 +42,15 @@ def per_mac(count: float, macs: int) -> str:
 def model_line(model: ModelFacts) -> str:
     weights = "" if model.trained else ", random weights"
     return f"{model.name}: {model.parameters:,} parameters, {model.macs:,} MACs{weights}"
+
+
+def placement_line(placement: list[Placed]) -> str:
+    outside = [buffer for buffer in placement if buffer.memory == "PSRAM"]
+    inside = size(sum(buffer.bytes for buffer in placement if buffer not in outside))
+    if not outside:
+        return f"the weights and the arena, {inside}, are in internal RAM"
+    names = ", ".join(buffer.name for buffer in outside)
+    return f"{inside} in internal RAM; {size(sum(buffer.bytes for buffer in outside))} in PSRAM ({names})"
 
 
 def target_line(info: TargetInfo) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from hil.engines.program import Program
 from hil.errors import DeviceError
 from hil.progress import Progress, silent
+from hil.xtensa.ram import Ram
 
 
 class TargetInfo(msgspec.Struct, kw_only=True, frozen=True):
@@ -42,6 +43,33 @@ class Event(msgspec.Struct, kw_only=True, frozen=True):
 
 class PanicError(DeviceError):
     """The device crashed. The target's last event has the cause and the dump."""
+
+
+class NoRoom(DeviceError):
+    """A program does not fit the device's memory, which is `ram`."""
+
+    def __init__(self, program: Program, ram: Ram, cause: object) -> None:
+        code, data = program.code_bytes, program.footprint.total - program.code_bytes
+        super().__init__(
+            f"The model does not fit the device's RAM with {program.engine}. Of {code:,} bytes of code and "
+            f"{data:,} of data, {cause}."
+        )
+        self.program, self.ram = program, ram
+
+
+class Placed(msgspec.Struct, kw_only=True, frozen=True):
+    """Where a buffer of the loaded module lies."""
+
+    name: str
+    bytes: int
+    memory: Literal["internal RAM", "PSRAM"]
+
+
+class Inspection(NamedTuple):
+    damaged: list[str]
+    """The buffers whose guards or weights have been written to."""
+    placement: list[Placed]
+    """Empty unless the target is an ESP32-S3 board."""
 
 
 class Inference(NamedTuple):
@@ -88,6 +116,10 @@ class Target(ABC):
     @abstractmethod
     def time_layers(self, levels: np.ndarray) -> list[float]:
         """Microseconds that each layer takes on one `(T, C)` window."""
+
+    @abstractmethod
+    def inspect(self) -> Inspection:
+        """Look at the loaded program's buffers."""
 
     @abstractmethod
     def execute(self, source: str) -> str:

@@ -11,8 +11,8 @@ from hil.link.channel import Channel
 from hil.link.repl import RemoteError
 from hil.progress import Progress, silent
 from hil.targets.agent import FOLDER
-from hil.targets.base import Target, TargetInfo
-from hil.targets.push import holds
+from hil.targets.base import NoRoom, Placed, Target, TargetInfo
+from hil.targets.push import holds, pushed_path
 from hil.targets.remote import RemoteTarget
 
 _STAGED = "hil_staged"
@@ -23,48 +23,55 @@ class Deployment(msgspec.Struct, kw_only=True, frozen=True):
     name: str
     path: str
     bytes: int
+    sha256: str
     engine: str
     changed: bool
     """False if the device had this very file already."""
     target: TargetInfo
+    placement: list[Placed]
 
 
 def deploy(target: Target, program: Program, name: str = "model", progress: Progress = silent) -> Deployment:
     """Install `program` as `name`. Until it has passed its self-check on the device, any older one stays."""
     device = _with_files(target)
     check_name(device, name)
-    device.check_arch(program)
-    session, path = device.session, f"{name}.mpy"
+    device.unload()
+    device.check_loadable(program)
+    session, path, staged = device.session, f"{name}.mpy", f"{FOLDER}/{_STAGED}.mpy"
     changed = not session.run(lambda channel: holds(channel, path, program))
 
-    def install(channel: Channel) -> None:
-        # A reset may have swallowed the news that the last move was done.
-        if holds(channel, path, program):
-            return
-        staged = f"{FOLDER}/{_STAGED}.mpy"
-        if not holds(channel, staged, program):
-            channel.call("move", device.push(channel, program, progress), staged)
-        _import_checked(device, channel, program, FOLDER, _STAGED)
-        channel.call("move", staged, path)
+    def move(channel: Channel, source: str, destination: str) -> None:
+        # A reset may have swallowed the news that it was done.
+        if not holds(channel, destination, program):
+            channel.call("move", source, destination)
 
     if changed:
-        device.unload()
+        device.push(program, progress)
+        session.run(lambda channel: move(channel, pushed_path(program), staged))
         try:
-            session.run(install)
-        except CheckError:
+            session.run(lambda channel: _import_checked(device, channel, program, FOLDER, _STAGED))
+        except (CheckError, NoRoom):
             session.run(lambda channel: channel.call("tidy", FOLDER, []))
             raise
-    device.unload()
-    found = session.run(lambda channel: _import_checked(device, channel, program, None, name))
+        device.unload()
+        session.run(lambda channel: move(channel, staged, path))
+    found, inspection = session.run(
+        lambda channel: (
+            _import_checked(device, channel, program, None, name),
+            device.buffers(channel, program),
+        )
+    )
     if not session.run(lambda channel: holds(channel, found, program)):
         raise InputError(f"`import {name}` finds {found} on the device, not {path}. Choose another --name.")
     return Deployment(
         name=name,
         path=path,
         bytes=len(program.file),
+        sha256=program.sha256,
         engine=program.engine,
         changed=changed,
         target=target.info,
+        placement=inspection.placement,
     )
 
 

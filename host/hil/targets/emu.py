@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hil.engines.program import ESP32S3, Program
+from hil.engines.program import DIRECTORY_ENTRY_BYTES, ESP32S3, Program
 from hil.errors import DeviceError, InputError
 from hil.model.graph import INPUT
 from hil.progress import Progress, silent
-from hil.targets.base import Inference, Prediction, Target, TargetInfo
+from hil.targets.base import Inference, Inspection, Prediction, Target, TargetInfo
 from hil.xtensa.abi import small_int
 from hil.xtensa.firmware import Firmware
 from hil.xtensa.machine import Cost
@@ -33,17 +33,22 @@ class ModelledModule:
         self.plan = program.kernels.plan
         self._cycle_limit = _PATIENCE * round(program.expected_seconds * 160e6) + 1_000_000
 
-        values, weights = self.graph.input_shape.size, program.kernels.weights
-        self.firmware = Firmware(program.mpy, list(program.functions), program.ram_bytes + 6 * values)
+        values, blocks = self.graph.input_shape.size, program.kernels.blocks
+        data_bytes = program.ram_bytes + 6 * values + DIRECTORY_ENTRY_BYTES * len(blocks)
+        self.firmware = Firmware(program.mpy, list(program.functions), data_bytes, len(blocks))
         self.memory = self.firmware.memory
         # Junk in the arena shows up any kernel that counts on zeros.
         junk = random.Random(0).randbytes
         self.arena = self.memory.allocate("the arena", junk(self.plan.size))
-        self.weights = self.memory.allocate("the weights", weights, writable=False)
+        weights = [
+            self.memory.allocate(f"the weights of {name}", data, writable=False) for name, data, _ in blocks
+        ]
+        addresses = np.array([buffer.address for buffer in weights], "<u8").tobytes()
+        directory = self.memory.allocate("the directory", addresses, writable=False)
         self._scores = self.memory.allocate("the scores", junk(4 * self.graph.outputs))
         self.firmware.globals |= {
             "_arena": self.firmware.array(self.arena),
-            "_weights": self.firmware.array(self.weights),
+            "_directory": self.firmware.array(directory),
             "scores": self.firmware.array(self._scores, "i"),
         }
         self._windows = {}
@@ -74,7 +79,7 @@ class ModelledModule:
 
     def run(self, first: int, last: int) -> Cost:
         """Call `_run` from Python."""
-        buffers = (self.firmware.globals[name] for name in ("_arena", "_weights", "scores"))
+        buffers = (self.firmware.globals[name] for name in ("_arena", "_directory", "scores"))
         self.call("_run", *buffers, small_int(first), small_int(last))
         return self.firmware.machine.cost
 
@@ -151,6 +156,10 @@ class Emu(Target):
 
     def time_layers(self, levels: np.ndarray) -> list[float]:
         return [cost.cycles / CLOCK_MHZ for cost in self._module.layers(levels)]
+
+    def inspect(self) -> Inspection:
+        # A stray write has stopped the cycle model on the spot.
+        return Inspection([], [])
 
     def execute(self, source: str) -> str:
         raise InputError("The cycle model runs machine code only, not Python. Use a board or --sim for this.")

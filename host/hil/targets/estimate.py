@@ -3,16 +3,19 @@
 import msgspec
 import numpy as np
 
+from hil.device.layout import kept_inside
 from hil.engines.program import Program
 from hil.quant.reference import to_raw
 from hil.targets.emu import ModelledModule
+from hil.xtensa import stock
 from hil.xtensa.abi import small_int
 from hil.xtensa.machine import Cost
+from hil.xtensa.ram import Shortage, room_after_code
 
 CACHE_BYTES = 32 * 1024
 """ESP-IDF's default data cache, which the stock firmware keeps."""
-PSRAM_CYCLES_PER_BYTE = 170 / 64
-"""Octal PSRAM at 240 MHz, line after line."""
+PSRAM_CYCLES_PER_BYTE = 3.8
+"""Octal PSRAM at 240 MHz, in the stock firmware's 32-byte lines. Quad PSRAM takes about 8."""
 _PROBE_MACS = 8_000_000
 
 
@@ -37,7 +40,7 @@ class Estimate(msgspec.Struct, kw_only=True, frozen=True):
     ram_bytes: int
     arena_bytes: int
     psram_penalty_cycles: int
-    """What to add to `cycles` when the heap is in PSRAM."""
+    """What to add to `cycles` on a board with PSRAM, for the buffers that find no room in internal RAM."""
     layers: list[LayerCost]
 
     def microseconds(self, mhz: int) -> float:
@@ -83,12 +86,25 @@ def _predict_without_layers(module: ModelledModule, levels: np.ndarray) -> Cost:
     return firmware.machine.cost
 
 
+def _left_in_psram(program: Program) -> list[int]:
+    """The buffers that stay there under the firmware with the least internal RAM, with Wi-Fi still off."""
+    sizes = tuple(size for _, size in program.kernels.buffers)
+    try:
+        free, largest = min(room_after_code(program.footprint, ram) for ram in stock.PSRAM.values())
+    except Shortage:
+        free = largest = 0
+    inside = kept_inside(sizes, program.kernels.by_use, free, largest)
+    return [index for index in range(len(sizes)) if index not in inside]
+
+
 def _psram_traffic(program: Program) -> int:
     """Bytes that cross to or from PSRAM in one inference that starts with none of its data in the cache."""
-    if program.ram_bytes <= CACHE_BYTES:
-        return program.ram_bytes
+    buffers, outside = program.kernels.buffers, _left_in_psram(program)
+    traffic = sum(buffers[index][1] for index in outside)
+    if traffic <= CACHE_BYTES or len(buffers) - 1 not in outside:
+        return traffic
     tensors = program.kernels.plan.tensors
-    traffic = len(program.kernels.weights)
+    traffic -= program.kernels.plan.size
     for layer in program.model.quantized.layers:
         inputs = sum(tensors[name].size for name in layer.inputs)
         output = tensors[layer.name].size if layer.name in tensors else 0

@@ -8,6 +8,7 @@ from hil.errors import DeviceError
 from hil.link.ports import Port
 from hil.link.symptoms import readable
 from hil.targets.base import TargetInfo
+from hil.xtensa.ram import Ram, Region
 
 _OLDEST = (1, 23)
 _MPY_FORMAT = (6, 3)
@@ -27,9 +28,12 @@ class Firmware(msgspec.Struct, frozen=True):
     platform: str
     hz: int | None
     psram: int | None
-    code: list[tuple[int, int]] | None
-    """The free bytes and the largest free block of each region of executable RAM."""
+    code: list[tuple[int, int, int]] | None
+    data: list[tuple[int, int, int]] | None
+    """The size, free bytes and largest free block of each region that code, or the heap, can come from."""
+    used: int
     heap: int
+    """The heap's free bytes, with the largest block that it could grow by."""
     disk: int | None
 
     @property
@@ -46,6 +50,22 @@ class Firmware(msgspec.Struct, frozen=True):
             return None
         # Up to 1.28 the firmware leaves out the hyphen.
         return re.sub(r"^ESP32(?=[A-Z]\d)", "ESP32-", readable(self.machine.encode()).rpartition(" with ")[2])
+
+    @property
+    def ram(self) -> Ram:
+        code, data = self.code or [], self.data or []
+        # A region that is in pieces counts for its largest alone.
+        regions = [
+            Region(
+                min(free, largest * 17 // 16), (size, free, largest) in code, (size, free, largest) in data
+            )
+            for size, free, largest in sorted({*code, *data}, reverse=True)
+        ]
+        if self.code is None:
+            # Other ports don't say where machine code goes.
+            regions.append(Region(1 << 30, data=False))
+        growth = max((largest for *_, largest in data), default=0)
+        return Ram(tuple(regions), self.used + self.heap - growth, self.used)
 
     def check(self) -> None:
         if self.name != "micropython":
@@ -70,7 +90,7 @@ class Firmware(msgspec.Struct, frozen=True):
             clock_mhz=self.hz // 1_000_000 if self.hz else None,
             psram_bytes=self.psram,
             free_heap_bytes=self.heap,
-            free_code_bytes=max(largest for _, largest in self.code) if self.code else None,
+            free_code_bytes=max(largest for *_, largest in self.code) if self.code else None,
             free_disk_bytes=self.disk,
             port=port.device,
             serial_number=port.serial_number,

@@ -15,9 +15,11 @@ from hil.link.channel import BLOCK_BYTES, Channel, Reply
 from hil.link.repl import RemoteError
 from hil.progress import Progress, silent
 from hil.targets.agent import FOLDER
-from hil.targets.base import Inference, Prediction, Target, TargetInfo
-from hil.targets.push import module_name, push, ram_full, read_seconds
+from hil.targets.base import Inference, Inspection, NoRoom, Placed, Prediction, Target, TargetInfo
+from hil.targets.push import module_name, push, read_seconds
 from hil.targets.session import Session
+from hil.xtensa.ram import shortage
+from hil.xtensa.stock import ADDRESSES
 
 T = TypeVar("T")
 
@@ -57,17 +59,22 @@ class RemoteTarget(Target):
         return self.session.retries
 
     def load(self, program: Program, progress: Progress = silent) -> None:
-        self.check_arch(program)
         self.unload()
-        self.session.run(lambda channel: self._import(channel, program, progress))
+        self.check_loadable(program)
+        self.push(program, progress)
+        self.session.run(lambda channel: self._import(channel, program))
         self._program = program
 
-    def check_arch(self, program: Program) -> None:
+    def check_loadable(self, program: Program) -> None:
+        """Call this with nothing loaded, since it goes by the memory that is free."""
         if program.arch not in (None, self.info.arch):
             raise InputError(
                 f"The program is built for {program.arch}, and the {self.session.name} runs "
                 f"{self.info.arch or 'only bytecode'}. Build it for the target's architecture."
             )
+        ram = self.session.run(lambda _: self.session.firmware.ram)
+        if found := shortage(program.footprint, ram):
+            raise NoRoom(program, ram, found)
 
     def unload(self) -> None:
         """Start afresh if anything may hold machine code, which only a restart of the interpreter frees."""
@@ -75,11 +82,13 @@ class RemoteTarget(Target):
         if self._used is self.session.channel:
             self.session.restart()
 
-    def push(self, channel: Channel, program: Program, progress: Progress) -> str:
+    def push(self, program: Program, progress: Progress) -> None:
         self._pushing = True
-        path = push(self.session, channel, program, progress)
+        sent = self.session.run(lambda channel: push(self.session, channel, program, progress))
         self._pushing = False
-        return path
+        if sent:
+            # The push has littered the heap, or made it grow into the RAM that the code needs.
+            self.session.restart()
 
     def import_module(self, channel: Channel, program: Program, folder: str | None, name: str) -> str:
         """Import `program` by a module name, and return the file that the device found for it."""
@@ -90,11 +99,13 @@ class RemoteTarget(Target):
         except RemoteError as error:
             self.session.restart()
             if error.summary.startswith("MemoryError"):
-                raise ram_full(program, self.session.firmware) from error
+                raise self._out_of_memory(program, error) from error
             raise
 
-    def _import(self, channel: Channel, program: Program, progress: Progress = silent) -> None:
-        self.push(channel, program, progress)
+    def _out_of_memory(self, program: Program, error: RemoteError) -> NoRoom:
+        return NoRoom(program, self.session.firmware.ram, f"some found no room ({error.summary})")
+
+    def _import(self, channel: Channel, program: Program) -> None:
         self.import_module(channel, program, FOLDER, module_name(program))
         self._imported_on = channel
 
@@ -127,7 +138,7 @@ class RemoteTarget(Target):
             yield
         except RemoteError as error:
             if self._program and error.summary.startswith("MemoryError"):
-                raise ram_full(self._program, self.session.firmware) from error
+                raise self._out_of_memory(self._program, error) from error
             raise
 
     def _with_window(self, window: np.ndarray, operation: Callable[[Channel], T]) -> T:
@@ -253,6 +264,23 @@ class RemoteTarget(Target):
             window, lambda channel: channel.call("time_layers", layers, seconds=self._seconds)
         )
         return self._microseconds(np.frombuffer(reply, "<i4").reshape(layers, 2))
+
+    def inspect(self) -> Inspection:
+        return self.session.run(self._with_model(lambda channel: self.buffers(channel, self._loaded)))
+
+    def buffers(self, channel: Channel, program: Program) -> Inspection:
+        buffers = program.kernels.buffers
+        addresses, damaged = channel.call("inspect", seconds=read_seconds(program))
+        placement = [
+            Placed(
+                name=name,
+                bytes=size,
+                memory="PSRAM" if address in range(*ADDRESSES.psram) else "internal RAM",
+            )
+            for (name, size), address in zip(buffers, addresses, strict=True)
+            if self.info.chip == "ESP32-S3"
+        ]
+        return Inspection([buffers[index][0] for index in damaged], placement)
 
     def execute(self, source: str) -> str:
         """The snippet sees the loaded module as `model`, and has a minute beyond the timeout to finish."""

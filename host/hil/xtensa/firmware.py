@@ -63,11 +63,11 @@ class _Function:
 class Firmware:
     """Objects are 32-bit words, as on the chip."""
 
-    def __init__(self, mpy: bytes, function_names: Sequence[str], data_bytes: int) -> None:
-        """Load a module, and leave room for `data_bytes` of arrays."""
+    def __init__(self, mpy: bytes, function_names: Sequence[str], data_bytes: int, arrays: int = 0) -> None:
+        """Load a module, and leave room for `data_bytes` in that many arrays and a few more."""
         module = read_module(mpy)
         tables = 4 * (len(module.names) + len(module.constants))
-        self.memory = Memory(data_bytes + tables, buffers=len(function_names) + 32)
+        self.memory = Memory(data_bytes + tables, buffers=len(function_names) + arrays + 32)
         self.machine = Machine(self.memory)
         self._objects: dict[int, object] = {}
         numbers = [name if isinstance(name, int) else _OWN_NAMES + at for at, name in enumerate(module.names)]

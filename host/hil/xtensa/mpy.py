@@ -123,6 +123,12 @@ def native_functions(mpy: bytes) -> list[bytes]:
     return [function.code for function in read_module(mpy).functions]
 
 
+def around_function(mpy: bytes) -> tuple[bytes, bytes]:
+    """What stands before the length of the module's one viper function, and what stands after its code."""
+    (function,) = read_module(mpy).functions
+    return mpy[: function.span.start], _encode_number(0) + mpy[function.span.stop :]
+
+
 def replace_functions(mpy: bytes, codes: Mapping[int, bytes]) -> bytes:
     """Give viper functions new bodies. The keys are indices into `native_functions(mpy)`.
 

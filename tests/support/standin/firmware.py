@@ -67,6 +67,8 @@ def freq(hz=None):
 def idf_heap_info(capability):
     if capability == 1024:
         return [(settings["psram"],) * 4] if settings["psram"] else []
+    if capability != 1:
+        return []
     free = settings["code_ram"]
     with host_files.open("/proc/self/maps", "r") as maps:
         for line in maps:

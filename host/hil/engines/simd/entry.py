@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hil.engines.program import DIRECTORY_ENTRY_BYTES
 from hil.xtensa import abi
 from hil.xtensa.abi import Helper
 from hil.xtensa.assembler import FUNCTION_TABLE, Assembler, Label
@@ -87,6 +88,14 @@ class Entry:
         asm("addi", 12, STACK_POINTER, _WORK_SLOT)
         self._call(Helper.CALL)
         self._call(Helper.RAISE)
+
+
+def point_at_block(asm: Assembler, register: int, directory: int, block: int) -> None:
+    """Load the address of a block of weights."""
+    far, near = divmod(DIRECTORY_ENTRY_BYTES * block, 1024)
+    if far:
+        asm.add(register, directory, 1024 * far)
+    asm("l32i", register, register if far else directory, near)
 
 
 def return_none(asm: Assembler) -> None:

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hil.engines.memory import MemoryPlan, aligned, plan_memory
-from hil.engines.program import Kernels
+from hil.engines.program import DIRECTORY_ENTRY_BYTES, Kernels, Weights
 from hil.engines.simd import tiling
-from hil.engines.simd.entry import Entry, only_if, return_none
+from hil.engines.simd.entry import Entry, only_if, point_at_block, return_none
 from hil.engines.simd.kernels import DotKernel, Kernel, VectorKernel
 from hil.engines.simd.load import emit_load, input_table
 from hil.engines.simd.padding import fill_padding
 from hil.engines.simd.registers import (
     ARENA,
     COUNTERS,
+    DIRECTORY,
     FIRST_SLOT,
     LAST_SLOT,
     SCORES_SLOT,
     SCRATCH,
+    STREAM,
     SUM,
-    WEIGHTS,
 )
 from hil.engines.simd.sums import LANES, Sums, as_sums, row_pitch
 from hil.errors import InputError
@@ -28,7 +29,7 @@ from hil.xtensa.assembler import Assembler, Item, cycles, size
 from hil.xtensa.isa import STACK_POINTER
 
 CODE_BUDGET = 88_000
-"""For the layers. The rest of 96 kB is for the checks, `_load` and the runtime."""
+"""For the layers. They are one function, whose jumps and literals have a limited reach."""
 _UNROLL_BYTES = (1024, 128, 0)
 _CYCLES_PER_BYTE = 0.5
 """What a byte counts for in the choice of a form. It takes RAM, and weights may have to come from PSRAM."""
@@ -37,70 +38,73 @@ _CYCLES_PER_MAC = 4.0
 _PLACEHOLDERS = """\
 # The bodies of these two are replaced with machine code.
 @micropython.viper
-def _load(arena, weights, window, kind):
+def _run(arena, directory, scores, first, last):
     pass
 
 
 @micropython.viper
-def _run(arena, weights, scores, first, last):
+def _load(arena, directory, window, kind):
     pass
 """
 
 
-def generate(graph: IntGraph) -> Kernels:
+def generate(graph: IntGraph) -> Iterator[Kernels]:
     pitches = {name: row_pitch(shape.channels) for name, shape in graph.shapes.items()}
     plan = plan_memory(graph, pitches=pitches)
     for unroll_bytes in _UNROLL_BYTES:
-        weights = bytearray(input_table(graph.input_scale))
+        weights = Weights()
+        scale = weights.add("the input's scale", input_table(graph.input_scale), reads=1)
         bodies, kernels = _layers(graph, plan, weights, unroll_bytes)
-        if (code_bytes := sum(map(size, bodies))) <= CODE_BUDGET:
-            break
-    else:
+        if (code_bytes := sum(map(size, bodies))) > CODE_BUDGET:
+            continue
+        arena_bytes = aligned(max(plan.size, *(kernel.reach for kernel in kernels)))
+        directory_bytes = DIRECTORY_ENTRY_BYTES * len(weights.blocks)
+        forms = {layer.name: kernel.form for layer, kernel in zip(graph.layers, kernels, strict=True)}
+        machine_code = {
+            "_load": emit_load(plan.tensors[INPUT], arena_bytes, directory_bytes, scale),
+            "_run": _emit_run(bodies, arena_bytes, directory_bytes, graph.outputs),
+        }
+        grown, effort = replace(plan, size=arena_bytes), sum(map(cycles, bodies))
+        yield Kernels(_PLACEHOLDERS, weights.blocks, grown, forms, _CYCLES_PER_MAC, effort, machine_code)
+    if code_bytes > CODE_BUDGET:
         raise InputError(
             f"The simd kernels of these {len(graph.layers)} layers take {code_bytes:,} bytes of executable "
             f"RAM, and the limit is {CODE_BUDGET:,}. Use fewer layers."
         )
-    plan = replace(plan, size=aligned(max(plan.size, *(kernel.reach for kernel in kernels))))
-    forms = {layer.name: kernel.form for layer, kernel in zip(graph.layers, kernels, strict=True)}
-    machine_code = {
-        "_load": emit_load(plan.tensors[INPUT], plan.size, len(weights)),
-        "_run": _emit_run(bodies, plan.size, len(weights), graph.outputs),
-    }
-    return Kernels(_PLACEHOLDERS, bytes(weights), plan, forms, _CYCLES_PER_MAC, machine_code)
 
 
 def _layers(
-    graph: IntGraph, plan: MemoryPlan, weights: bytearray, unroll_bytes: int
+    graph: IntGraph, plan: MemoryPlan, weights: Weights, unroll_bytes: int
 ) -> tuple[list[list[Item]], list[Kernel]]:
-    """Each layer's code and kernel. Their data is appended to `weights`."""
+    """Each layer's code and kernel. Their data is added to `weights`."""
     bodies, kernels = [], []
     for layer in graph.layers:
-        asm = Assembler(SCRATCH, COUNTERS, unroll_bytes // 8)
+        start, padding, data = Assembler(SCRATCH, ()), Assembler(SCRATCH, COUNTERS, unroll_bytes // 8), b""
         if not isinstance(layer, IntAdd):
             level = layer.floor if isinstance(layer, IntMaxPool) else 0
-            weights += fill_padding(asm, plan.tensors[layer.inputs[0]], layer.window, level, len(weights))
-        kernel = min(
-            _kernels(as_sums(graph, layer, plan), len(weights), unroll_bytes), key=_price, default=None
-        )
+            data = fill_padding(padding, plan.tensors[layer.inputs[0]], layer.window, level)
+        sums = as_sums(graph, layer, plan)
+        kernel = min(_kernels(sums, unroll_bytes), key=_price, default=None)
         if kernel is None:
             raise InputError(
                 f"The sums of {layer.name} are too large for the simd engine. Use --engine viper."
             )
-        weights += kernel.data
-        bodies.append(asm.items + kernel.asm.items)
+        if data := data + kernel.data:
+            point_at_block(start, STREAM, DIRECTORY, weights.add(layer.name, data, sums.length * sums.pool))
+        bodies.append(start.items + padding.items + kernel.asm.items)
         kernels.append(kernel)
     return bodies, kernels
 
 
-def _kernels(sums: Sums, home: int, unroll_bytes: int) -> Iterator[Kernel]:
+def _kernels(sums: Sums, unroll_bytes: int) -> Iterator[Kernel]:
     """The ways to compute a layer that may be the best."""
     if sums.fits_lanes and sums.target is not None:
         for each in tiling.lanewise_tilings(sums):
-            yield VectorKernel(sums, each, home, unroll_bytes)
+            yield VectorKernel(sums, each, unroll_bytes)
             if not each.shifted and sums.channels >= LANES:
                 return
-        yield from (VectorKernel(sums, each, home, unroll_bytes) for each in tiling.broadcast_tilings(sums))
-    yield from (DotKernel(sums, each, home, unroll_bytes) for each in tiling.dot_tilings(sums))
+        yield from (VectorKernel(sums, each, unroll_bytes) for each in tiling.broadcast_tilings(sums))
+    yield from (DotKernel(sums, each, unroll_bytes) for each in tiling.dot_tilings(sums))
 
 
 def _price(kernel: Kernel) -> float:
@@ -108,11 +112,11 @@ def _price(kernel: Kernel) -> float:
     return cycles(code) + _CYCLES_PER_BYTE * (len(kernel.data) + size(code))
 
 
-def _emit_run(bodies: list[list[Item]], arena_bytes: int, weight_bytes: int, outputs: int) -> bytes:
+def _emit_run(bodies: list[list[Item]], arena_bytes: int, directory_bytes: int, outputs: int) -> bytes:
     asm = Assembler(SCRATCH, COUNTERS)
     entry = Entry(asm, arguments=5)
     entry.buffer(0, ARENA, arena_bytes, LANES, writable=True)
-    entry.buffer(1, WEIGHTS, weight_bytes, LANES, writable=False)
+    entry.buffer(1, DIRECTORY, directory_bytes, 4, writable=False)
     entry.buffer(2, SUM, 4 * outputs, 4, writable=True)
     asm("s32i", SUM, STACK_POINTER, SCORES_SLOT)
     for index, slot in ((3, FIRST_SLOT), (4, LAST_SLOT)):

@@ -28,7 +28,6 @@ from hil.engines.simd.registers import (
     STREAM,
     SUM,
     TARGET,
-    WEIGHTS,
 )
 from hil.engines.simd.sums import LANES, Sums, row_pitch
 from hil.engines.simd.tiling import Tiling
@@ -62,7 +61,7 @@ def _spaced(lines: list[Line]) -> list[Line]:
 
 
 class Kernel(ABC):
-    """`asm.items` is the code, and `data` belongs at offset `home` of the weights."""
+    """`asm.items` is the code, and `STREAM` has to point at `data` when it starts."""
 
     form: str
     width: int
@@ -70,11 +69,10 @@ class Kernel(ABC):
     row: int
     """Bytes from one step's output to the next one's."""
 
-    def __init__(self, sums: Sums, tiling: Tiling, home: int, unroll_bytes: int) -> None:
+    def __init__(self, sums: Sums, tiling: Tiling, unroll_bytes: int) -> None:
         self.sums, self.tiling = sums, tiling
         self.asm = Assembler(SCRATCH, COUNTERS, unroll_bytes)
         self.data = bytearray()
-        self.asm.add(STREAM, WEIGHTS, home)
         if sums.target is None:
             self.asm("l32i", TARGET, STACK_POINTER, SCORES_SLOT)
         else:

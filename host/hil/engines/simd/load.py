@@ -3,7 +3,7 @@
 import numpy as np
 
 from hil.engines.memory import Placement
-from hil.engines.simd.entry import Entry, only_if, return_none
+from hil.engines.simd.entry import Entry, only_if, point_at_block, return_none
 from hil.quant.graph import INPUT_SHIFT, InputScale
 from hil.xtensa.abi import small_int
 from hil.xtensa.assembler import Assembler, Label, Line
@@ -42,12 +42,13 @@ def input_table(scale: InputScale) -> bytes:
     return np.stack(columns, axis=1).astype("<u4").tobytes()
 
 
-def emit_load(place: Placement, arena_bytes: int, weight_bytes: int) -> bytes:
-    """The weights start with `input_table`."""
+def emit_load(place: Placement, arena_bytes: int, directory_bytes: int, block: int) -> bytes:
+    """That block of the weights holds `input_table`."""
     asm = Assembler(_SCRATCH, (_CHANNELS_LEFT,))
     entry = Entry(asm, arguments=4)
     entry.buffer(0, _TARGET, arena_bytes, 16, writable=True)
-    entry.buffer(1, _TABLE, weight_bytes, 16, writable=False)
+    entry.buffer(1, _TABLE, directory_bytes, 4, writable=False)
+    point_at_block(asm, _TABLE, _TABLE, block)
     entry.argument(3, _KIND)
     asm.add(_TARGET, _TARGET, place.offset)
 

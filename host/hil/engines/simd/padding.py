@@ -1,14 +1,14 @@
 """Fills the rows of padding around a layer's input."""
 
 from hil.engines.memory import Placement, aligned
-from hil.engines.simd.registers import ARENA, FLOOR, STREAM, SUM, TARGET, WEIGHTS
+from hil.engines.simd.registers import ARENA, FLOOR, STREAM, SUM, TARGET
 from hil.engines.simd.sums import LANES
 from hil.model.graph import Window
 from hil.xtensa.assembler import Assembler
 
 
-def fill_padding(asm: Assembler, source: Placement, window: Window, level: int, home: int) -> bytes:
-    """Returns the data that the code needs at offset `home` of the weights.
+def fill_padding(asm: Assembler, source: Placement, window: Window, level: int) -> bytes:
+    """Returns the data that the code reads through `STREAM`.
 
     A tensor and its padding own whole vectors of the arena, so only the bytes that share one with the last
     row have to be written singly.
@@ -16,8 +16,7 @@ def fill_padding(asm: Assembler, source: Placement, window: Window, level: int, 
     if not window.pad_left and not window.pad_right:
         return b""
     if level:
-        asm.add(STREAM, WEIGHTS, home)
-        asm("ee.vld.128.ip", FLOOR, STREAM, 0)
+        asm("ee.vld.128.ip", FLOOR, STREAM, LANES)
     else:
         asm("ee.zero.q", FLOOR)
     _fill_vectors(asm, source.row(-window.pad_left) & -LANES, source.offset)

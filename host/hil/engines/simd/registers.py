@@ -1,6 +1,6 @@
 """What the kernels keep in each register."""
 
-ARENA, WEIGHTS = 2, 3
+ARENA, DIRECTORY = 2, 3
 """The buffers' addresses, which last through the whole call."""
 SOURCE, STREAM, TARGET = 4, 5, 6
 """Pointers into a layer's input, its weights and its output."""

@@ -1,11 +1,12 @@
 """Convolutions with the weights as literals in the code: the fewest instructions, at 14 bytes a weight."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from hil.engines.viper.site import Kernel, Site, Sweep, tap_offsets, unsigned_weights
+from hil.engines.viper.site import MAX_FUNCTION_BYTES, Kernel, Site, Sweep, tap_offsets, unsigned_weights
 from hil.engines.viper.source import MAX_INDEX, Source, plus
 from hil.quant.graph import HIGHEST, IntConv
 
@@ -19,40 +20,68 @@ _LONGEST_EXPRESSION = 32
 def baked(site: Site) -> Kernel:
     """One multiply for each distinct weight of each output."""
     weights, bias = unsigned_weights(site)
-    code, offsets = site.start(), tap_offsets(site)
-    sweep = Sweep(code, site)
-    with sweep.windows():
-        code.point("x")
-        for channel, row in enumerate(weights.tolist()):
-            first = _first_input(site, channel)
-            _sum(code, {first + offset: w for offset, w in zip(offsets, row, strict=True)}, bias[channel])
-            sweep.put(channel, ["a"])
-    return Kernel("baked", code)
+    offsets = tap_offsets(site)
+
+    def write(code: Source, channels: range) -> None:
+        sweep = Sweep(code, site)
+        with sweep.some_channels(channels):
+            code.point("x")
+            for channel in channels:
+                first, row = _first_input(site, channel), weights[channel].tolist()
+                _sum(code, {first + offset: w for offset, w in zip(offsets, row, strict=True)}, bias[channel])
+                sweep.put(channel - channels.start, ["a"])
+
+    return Kernel("baked", _in_parts(site, "ptr8", write))
 
 
 def baked_pairs(site: Site) -> Kernel:
     """Two windows at once, in the 16-bit halves of a word, emptied before either can overflow."""
     weights, bias = unsigned_weights(site)
-    code, offsets = site.start("ptr32"), tap_offsets(site)
+    offsets = tap_offsets(site)
     firsts = [_first_input(site, channel) for channel in range(len(weights))]
-    # Each group's taps are staged side by side.
-    slots = {first: index * len(offsets) for index, first in enumerate(dict.fromkeys(firsts))}
-    sweep = Sweep(code, site, lanes=2)
-    with sweep.windows():
-        _stage(code, [first + offset for first in slots for offset in offsets], sweep.lane_gap)
-        code.point("stage")
-        for channel, row in enumerate(weights):
-            chunks = _chunks(row, slots[firsts[channel]], HIGHEST + site.zero)
-            low = str(bias[channel] - sum(chunk.low_offset for chunk in chunks))
-            high = str(bias[channel] - sum(chunk.high_offset for chunk in chunks))
-            for chunk in chunks:
-                _sum(code, chunk.weights, chunk.low_offset + (chunk.high_offset << 16))
-                low, high = f"(a & {_LANE}) + {low}", f"(a >> 16) + {high}"
-                if chunk is not chunks[-1]:
-                    code.add(f"low = {low}", f"high = {high}")
-                    low, high = "low", "high"
-            sweep.put(channel, [low, high])
-    return Kernel("baked, 2 steps", code, stage_bytes=4 * len(slots) * len(offsets))
+    chunks = [_chunks(row, HIGHEST + site.zero) for row in weights]
+
+    def write(code: Source, channels: range) -> None:
+        # Each group's taps are staged side by side.
+        groups = dict.fromkeys(firsts[channel] for channel in channels)
+        slots = {first: index * len(offsets) for index, first in enumerate(groups)}
+        sweep = Sweep(code, site, lanes=2)
+        with sweep.some_channels(channels):
+            _stage(code, [first + offset for first in slots for offset in offsets], sweep.lane_gap)
+            code.point("stage")
+            for channel in channels:
+                sums = _sum_pairs(code, chunks[channel], slots[firsts[channel]], bias[channel])
+                sweep.put(channel - channels.start, sums)
+
+    stage_bytes = 4 * len(set(firsts)) * len(offsets)
+    return Kernel("baked, 2 steps", _in_parts(site, "ptr32", write), stage_bytes=stage_bytes)
+
+
+def _in_parts(site: Site, pointer: str, write: Callable[[Source, range], None]) -> list[Source]:
+    """Share the output channels evenly among as few functions as keep each one small."""
+    outputs, count = site.target.channels, 1
+    while True:
+        parts = [site.start(pointer), *(Source(pointer) for _ in range(count - 1))]
+        for index, code in enumerate(parts):
+            write(code, range(index * outputs // count, (index + 1) * outputs // count))
+        largest = max(code.code_bytes for code in parts)
+        if largest <= MAX_FUNCTION_BYTES or count == outputs:
+            return parts
+        count = min(max(count + 1, -(-count * largest // MAX_FUNCTION_BYTES)), outputs)
+
+
+def _sum_pairs(code: Source, chunks: "list[_Chunk]", first_slot: int, bias: int) -> list[str]:
+    """Add up one channel's chunks, and give the expressions for its sums in the two windows."""
+    low = str(bias - sum(chunk.low_offset for chunk in chunks))
+    high = str(bias - sum(chunk.high_offset for chunk in chunks))
+    for chunk in chunks:
+        weights = {first_slot + tap: weight for tap, weight in chunk.weights.items()}
+        _sum(code, weights, chunk.low_offset + (chunk.high_offset << 16))
+        low, high = f"(a & {_LANE}) + {low}", f"(a >> 16) + {high}"
+        if chunk is not chunks[-1]:
+            code.add(f"low = {low}", f"high = {high}")
+            low, high = "low", "high"
+    return [low, high]
 
 
 def _first_input(site: Site, channel: int) -> int:
@@ -117,11 +146,11 @@ class _Chunk:
         return max(self.down - _SIGNED_LANE - 1, 0) - max(self.up - _SIGNED_LANE, 0)
 
 
-def _chunks(row: np.ndarray, first_slot: int, top: int) -> list[_Chunk]:
+def _chunks(row: np.ndarray, top: int) -> list[_Chunk]:
     """Pack the largest weights first, so that those of one size tend to land together."""
     chunks = [_Chunk()]
     for index in np.argsort(-np.abs(row), kind="stable").tolist():
-        if not any(chunk.take(first_slot + index, int(row[index]), top) for chunk in chunks):
+        if not any(chunk.take(index, int(row[index]), top) for chunk in chunks):
             chunks.append(_Chunk())
-            chunks[-1].take(first_slot + index, int(row[index]), top)
+            chunks[-1].take(index, int(row[index]), top)
     return chunks

@@ -25,7 +25,7 @@ def weights_in_locals(site: Site) -> Kernel:
         for tap, offset in enumerate(tap_offsets(site)):
             code.add(f"a = p[{offset}] * w{tap} + {'a' if tap else 'bias'}")
         sweep.put(0, ["a"])
-    return Kernel("locals", code, _table(constants))
+    return Kernel("locals", [code], _table(constants))
 
 
 def add(site: Site) -> Kernel:
@@ -39,7 +39,7 @@ def add(site: Site) -> Kernel:
         code.add("a = p[0] * gain0 + bias")
         code.point("int(uint(p)) + apart")
         sweep.put(0, ["p[0] * gain1 + a"])
-    return Kernel("add", code, _table(constants))
+    return Kernel("add", [code], _table(constants))
 
 
 def average(site: Site) -> Kernel:
@@ -53,7 +53,7 @@ def average(site: Site) -> Kernel:
         for samples in _window_samples(code, site):
             code.add(f"a = {' + '.join(samples)} + a")
         sweep.put(0, ["a * gain + bias"])
-    return Kernel("average", code, _table(constants))
+    return Kernel("average", [code], _table(constants))
 
 
 def max_pool(site: Site) -> Kernel:
@@ -65,7 +65,7 @@ def max_pool(site: Site) -> Kernel:
                 with code.block(f"if {sample} > a:", 0.5):
                     code.add(f"a = {sample}")
         code.store("y", 0, "a")
-    return Kernel("max pool", code)
+    return Kernel("max pool", [code])
 
 
 def _table(constants: dict[str, np.ndarray]) -> bytes:

@@ -1,19 +1,14 @@
-"""Picks each layer's form: the fewest instructions in all, within budgets for code and for table bytes."""
+"""Picks each layer's form: the fewest instructions in all, within a budget of bytes."""
 
-import math
 from collections.abc import Iterator
 
 from hil.engines.viper import channelwise
 from hil.engines.viper.baked import MAX_STAGED_TAPS, baked, baked_pairs
-from hil.engines.viper.site import Kernel, Site
+from hil.engines.viper.site import MAX_FUNCTION_BYTES, Kernel, Site
 from hil.engines.viper.tabled import MAX_BLOCK, Lanes, block_table_bytes, tabled
 from hil.quant.graph import IntAdd, IntAverage, IntConv, IntMaxPool
 
-CODE_BUDGET = 89_000
-# A board without PSRAM has one RAM for code and data, and loading a function takes a second copy of it.
-# Speed may fill that RAM to the first figure. A model above the second needs PSRAM whatever its forms.
-_COMFORTABLE_BYTES, _INTERNAL_BYTES = 140_000, 220_000
-_LEAST_BUDGET = 24_000
+CODE_BUDGET = 95_000
 # Tables beyond a byte a weight. On a PSRAM board they pass through a small cache.
 _EXTRA_TABLE_BUDGET = 32_000
 # A block's table is read again for every window, so it should fit the 32 kB cache beside the activations.
@@ -21,9 +16,11 @@ _CACHED_BYTES, _SMALL_BLOCK = 27_000, 8
 _LEAST_BAKED_BYTES_A_WEIGHT = 8
 # Bytes also cost RAM and time on the wire, so each has to save this many instructions.
 _LEAST_GAIN_A_BYTE = 0.2
+# For code and extra tables together.
+_BUDGETS = (127_000, 100_000, 84_000, 70_000, 58_000, 48_000, 40_000, 32_000, 24_000, 16_000, 8_000)
 
 
-def candidates(site: Site, code_budget: int = CODE_BUDGET) -> Iterator[Kernel]:
+def candidates(site: Site) -> Iterator[Kernel]:
     match site.layer:
         case IntAdd():
             yield channelwise.add(site)
@@ -32,10 +29,10 @@ def candidates(site: Site, code_budget: int = CODE_BUDGET) -> Iterator[Kernel]:
         case IntMaxPool():
             yield channelwise.max_pool(site)
         case IntConv():
-            yield from _convolutions(site, site.layer, code_budget)
+            yield from _convolutions(site, site.layer)
 
 
-def _convolutions(site: Site, layer: IntConv, code_budget: int) -> Iterator[Kernel]:
+def _convolutions(site: Site, layer: IntConv) -> Iterator[Kernel]:
     steps, outputs = site.target.length * layer.pool, site.target.channels // layer.groups
     taps = layer.weight[0].size
     all_lanes: list[Lanes] = ["one", "steps", "channels"]
@@ -49,39 +46,44 @@ def _convolutions(site: Site, layer: IntConv, code_budget: int) -> Iterator[Kern
                 yield tabled(site, lanes, block)
     if steps > 1 and taps <= channelwise.MAX_LOCAL_TAPS:
         yield channelwise.weights_in_locals(site)
-    if layer.weight.size * _LEAST_BAKED_BYTES_A_WEIGHT <= code_budget:
+    if layer.weight.size * _LEAST_BAKED_BYTES_A_WEIGHT <= CODE_BUDGET:
         yield baked(site)
         if steps > 1 and taps * layer.groups <= MAX_STAGED_TAPS:
             yield baked_pairs(site)
 
 
-def choose(sites: list[Site], code_budget: int = CODE_BUDGET, largest: int = CODE_BUDGET) -> list[Kernel]:
-    """Start from the smallest forms, then keep making the change that saves most for the bytes it adds."""
-    options = [list(candidates(site, min(code_budget, largest))) for site in sites]
+def choices(sites: list[Site]) -> list[list[Kernel]]:
+    """A kernel for each layer, in several ways: the fastest first, and then ever smaller ones."""
+    options = [_loadable(list(candidates(site))) for site in sites]
     plain_tables = [_plain_table_bytes(site) for site in sites]
+    found = [_choose(options, plain_tables, budget) for budget in _BUDGETS]
+    return [chosen for index, chosen in enumerate(found) if chosen not in found[:index]]
+
+
+def _loadable(kernels: list[Kernel]) -> list[Kernel]:
+    most = max(MAX_FUNCTION_BYTES, min(kernel.largest_part for kernel in kernels))
+    return [kernel for kernel in kernels if kernel.largest_part <= most]
+
+
+def _choose(options: list[list[Kernel]], plain_tables: list[int], budget: int) -> list[Kernel]:
+    """Start from the smallest forms, then keep making the change that saves most for the bytes it adds."""
 
     def extra_table(index: int, kernel: Kernel) -> int:
         return max(len(kernel.table) - plain_tables[index], 0)
 
     def size(index: int, kernel: Kernel) -> int:
-        return kernel.code.code_bytes + extra_table(index, kernel)
+        return kernel.code_bytes + extra_table(index, kernel)
 
-    fixed = sum(plain_tables) + max(site.source.size + site.target.size for site in sites)
-    budget = max(_COMFORTABLE_BYTES - fixed, _LEAST_BUDGET) if fixed < _INTERNAL_BYTES else math.inf
     chosen = [min(kernels, key=lambda kernel: size(index, kernel)) for index, kernels in enumerate(options)]
     while True:
-        code_left = code_budget - sum(kernel.code.code_bytes for kernel in chosen)
+        code_left = CODE_BUDGET - sum(kernel.code_bytes for kernel in chosen)
         table_left = _EXTRA_TABLE_BUDGET - sum(extra_table(*pair) for pair in enumerate(chosen))
         left = budget - sum(size(*pair) for pair in enumerate(chosen))
         changes = [
-            (
-                (now.code.executed - new.code.executed) / max(size(index, new) - size(index, now), 1),
-                index,
-                new,
-            )
+            ((now.executed - new.executed) / max(size(index, new) - size(index, now), 1), index, new)
             for index, now in enumerate(chosen)
             for new in options[index]
-            if new.code.code_bytes <= min(now.code.code_bytes + code_left, largest)
+            if new.code_bytes - now.code_bytes <= code_left
             and size(index, new) - size(index, now) <= left
             and extra_table(index, new) - extra_table(index, now) <= max(table_left, 0)
         ]

@@ -1,111 +1,105 @@
-"""Puts the layers' kernels together: one viper function for each, and the `_run` that calls them."""
+"""Puts the layers' kernels together: their viper functions, and the `_run` that calls them."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from hil.engines.compiler import compile_source
-from hil.engines.memory import MemoryPlan, aligned, plan_memory
-from hil.engines.program import ESP32S3, Kernels
-from hil.engines.viper.choose import CODE_BUDGET, candidates, choose
-from hil.engines.viper.load import load_function
-from hil.engines.viper.site import Kernel, Site
-from hil.engines.viper.source import plus
+from hil.engines.memory import MemoryPlan, plan_memory
+from hil.engines.program import ESP32S3, Kernels, Weights
+from hil.engines.viper.choose import candidates, choices
+from hil.engines.viper.load import load_functions
+from hil.engines.viper.site import Kernel, Site, sites
+from hil.engines.viper.source import Source, block_address, plus
 from hil.engines.viper.textbook import textbook
-from hil.errors import InputError
 from hil.model.graph import INPUT
 from hil.quant.graph import HIGHEST, IntConv, IntGraph
 from hil.xtensa.mpy import native_functions
 
-MAX_CODE_BYTES = 91_000
-"""For the kernels on Xtensa. With the runtime around them, a module stays under 96 kB."""
+
+def generate(graph: IntGraph, probes: np.ndarray) -> Iterator[Kernels]:
+    layers = sites(graph, probes)
+    return (assemble(layers, chosen) for chosen in choices(layers))
 
 
-_LARGEST_BYTECODE_KERNEL = 14_000
-"""A jump in bytecode reaches 16 kB, and a kernel is shorter as bytecode than as machine code."""
-
-
-def generate(graph: IntGraph, *, native: bool = True) -> Kernels:
-    sites = [Site(graph, layer) for layer in graph.layers]
-    # The choice goes by estimated sizes, so the compiler has the last word.
-    for budget in range(CODE_BUDGET, 0, -CODE_BUDGET // 16):
-        kernels = assemble(graph, choose(sites, budget, budget if native else _LARGEST_BYTECODE_KERNEL))
-        code_bytes = sum(map(len, native_functions(compile_source(kernels.source, ESP32S3))))
-        if code_bytes <= MAX_CODE_BYTES:
-            return kernels
-    raise InputError(
-        f"The {len(sites)} layers need {code_bytes:,} bytes of viper code even in their smallest forms, "
-        f"and the limit is {MAX_CODE_BYTES:,}. Use fewer layers."
-    )
-
-
-def generate_textbook(graph: IntGraph) -> Kernels:
-    sites = [Site(graph, layer) for layer in graph.layers]
+def generate_textbook(graph: IntGraph, probes: np.ndarray) -> list[Kernels]:
+    layers = sites(graph, probes)
     kernels = [
-        textbook(site) if isinstance(site.layer, IntConv) else next(candidates(site)) for site in sites
+        textbook(site) if isinstance(site.layer, IntConv) else next(candidates(site)) for site in layers
     ]
-    return replace(assemble(graph, kernels), cycles_per_mac=150)
+    return [replace(assemble(layers, kernels), cycles_per_mac=150)]
 
 
-def assemble(graph: IntGraph, kernels: list[Kernel]) -> Kernels:
+def assemble(layers: list[Site], kernels: list[Kernel]) -> Kernels:
     """Lay out memory and tables for one kernel a layer."""
-    pairs = [(Site(graph, layer), kernel) for layer, kernel in zip(graph.layers, kernels, strict=True)]
+    graph, pairs = layers[0].graph, list(zip(layers, kernels, strict=True))
     plan = plan_memory(
         graph,
         zeros={name: -floor for name, floor in graph.floors.items()},
         scratch={site.layer.name: kernel.stage_bytes for site, kernel in pairs},
     )
-    weights = bytearray()
-
-    def append(table: bytes) -> int:
-        offset = len(weights)
-        weights.extend(table.ljust(aligned(len(table), 4), b"\0"))
-        return offset
-
-    load, load_table = load_function(graph, plan.tensors[INPUT], 0)
-    append(load_table)
-    spans = [site.clamp_span() or range(0) for site, kernel in pairs if _uses(kernel, "clamp")]
-    shifted = np.arange(min([0, *(span.start for span in spans)]), max([1, *(span.stop for span in spans)]))
-    clamp = append(shifted.clip(0, HIGHEST).astype(np.uint8).tobytes()) - int(shifted[0])
-    functions = [
-        _function(index, site, kernel, plan, table=append(kernel.table), clamp=clamp)
-        for index, (site, kernel) in enumerate(pairs)
-    ]
-    source = "\n\n".join([load, *functions, _run(len(pairs))])
+    weights = Weights()
+    functions = load_functions(graph, plan.tensors[INPUT], weights)
+    shared = _clamp_table([site for site, kernel in pairs if _uses(kernel.parts[0], "clamp")], weights)
+    calls = []
+    for index, (site, kernel) in enumerate(pairs):
+        addresses = _addresses(site, plan) | shared
+        if kernel.table:
+            block = weights.add(site.layer.name, kernel.table, reads=site.target.length * site.pool)
+            addresses["table"] = block_address(block)
+        last = graph.is_last(site.layer)
+        calls.append(f"    if first <= {index} and last > {index}:")
+        for number, part in enumerate(kernel.parts):
+            functions.append(_function(f"_layer{index}_{number}", part, addresses, last))
+            calls.append(f"        _layer{index}_{number}(arena, 0, directory{', scores' * last})")
+    run = ["@micropython.viper", "def _run(arena, directory, scores, first: int, last: int):", *calls]
     forms = {site.layer.name: kernel.form for site, kernel in pairs}
-    return Kernels(source, bytes(weights), plan, forms, cycles_per_mac=20)
+    source = "\n\n".join(_largest_first([*functions, "\n".join(run)]))
+    effort = sum(kernel.executed for kernel in kernels)
+    return Kernels(source, weights.blocks, plan, forms, cycles_per_mac=20, effort=effort)
 
 
-def _uses(kernel: Kernel, name: str) -> bool:
-    return re.search(rf"\b{name}\b", "\n".join(kernel.code.lines)) is not None
+def _largest_first(functions: list[str]) -> list[str]:
+    """Loading a function leaves a hole of its size in the heap. In this order, the next one fits it."""
+    codes = native_functions(compile_source("\n".join(functions), ESP32S3))
+    return [text for text, _ in sorted(zip(functions, codes, strict=True), key=lambda pair: -len(pair[1]))]
 
 
-def _function(index: int, site: Site, kernel: Kernel, plan: MemoryPlan, **in_weights: int) -> str:
-    layer, last = site.layer, site.graph.is_last(site.layer)
+def _uses(code: Source, name: str) -> bool:
+    return re.search(rf"\b{name}\b", "\n".join(code.lines)) is not None
+
+
+def _clamp_table(users: list[Site], weights: Weights) -> dict[str, str]:
+    """One look-up table serves every layer that clamps with one."""
+    if not (spans := [span for site in users if (span := site.clamp_span())]):
+        return {}
+    shifted = np.arange(min(span.start for span in spans), max(span.stop for span in spans))
+    reads = sum(site.target.size for site in users) / len(shifted)
+    block = weights.add("the clamp table", shifted.clip(0, HIGHEST).astype(np.uint8).tobytes(), reads)
+    return {"clamp": plus(block_address(block), -int(shifted[0]))}
+
+
+def _addresses(site: Site, plan: MemoryPlan) -> dict[str, str]:
+    layer = site.layer
     in_arena = {
         "source": plan.tensors[layer.inputs[0]].row(-site.window.pad_left),
         "second": plan.tensors[layer.inputs[-1]].offset,
         "stage": plan.scratch[layer.name],
     }
     addresses = {name: plus("int(uint(p))", offset) for name, offset in in_arena.items()}
-    addresses |= {name: plus("int(uint(weights))", offset) for name, offset in in_weights.items()}
-    addresses["target"] = (
-        "int(uint(scores))" if last else plus("int(uint(p))", plan.tensors[layer.name].offset)
-    )
+    if site.graph.is_last(layer):
+        return addresses | {"target": "int(uint(scores))"}
+    return addresses | {"target": plus("int(uint(p))", plan.tensors[layer.name].offset)}
+
+
+def _function(name: str, code: Source, addresses: dict[str, str], last: bool) -> str:
     return "\n".join(
         [
             "@micropython.viper",
-            f"def _layer{index}(p: {kernel.code.pointer}, a: int, weights: ptr8{', scores: ptr32' * last}):",
-            *(f"    {name} = {address}" for name, address in addresses.items() if _uses(kernel, name)),
-            *kernel.code.lines,
+            f"def {name}(p: {code.pointer}, a: int, directory: ptr32{', scores: ptr32' * last}):",
+            *(f"    {local} = {address}" for local, address in addresses.items() if _uses(code, local)),
+            *code.lines,
         ]
     )
-
-
-def _run(count: int) -> str:
-    lines = ["@micropython.viper", "def _run(arena, weights, scores, first: int, last: int):"]
-    for index in range(count):
-        lines.append(f"    if first <= {index} and last > {index}:")
-        lines.append(f"        _layer{index}(arena, 0, weights{', scores' * (index == count - 1)})")
-    return "\n".join(lines)

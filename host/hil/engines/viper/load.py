@@ -3,15 +3,15 @@
 import numpy as np
 
 from hil.engines.memory import Placement
-from hil.engines.viper.source import WORD_OFFSET, Source, words
+from hil.engines.program import Weights
+from hil.engines.viper.source import WORD_OFFSET, Source, block_address, words
 from hil.quant.graph import INPUT_SHIFT, IntGraph
 
 # Beyond 2**24 every fixed-point value saturates, so an int16 is clamped to that before it is shifted up.
 _SATURATED_BITS = 24
 
 
-def load_function(graph: IntGraph, place: Placement, table_offset: int) -> tuple[str, bytes]:
-    """The function's source, and the table that it expects at `table_offset` in the weights."""
+def load_functions(graph: IntGraph, place: Placement, weights: Weights) -> list[str]:
     scale, code = graph.input_scale, Source("ptr32")
     up = np.clip(scale.fraction_bits, 0, _SATURATED_BITS)
     constants = {
@@ -23,7 +23,8 @@ def load_function(graph: IntGraph, place: Placement, table_offset: int) -> tuple
         "limit": scale.limit,
         "multiplier": scale.multiplier,
     }
-    code.add(f"target = int(uint(p)) + {place.offset}", f"table = int(uint(weights)) + {table_offset}")
+    block = weights.add("the input's scale", words(np.column_stack(list(constants.values()))), reads=1)
+    code.add(f"target = int(uint(p)) + {place.offset}", f"table = {block_address(block)}")
     code.add("source = int(uint(window))")
     with code.block(f"if kind == {ord('b')}:"):
         code.point("source")
@@ -46,16 +47,17 @@ def load_function(graph: IntGraph, place: Placement, table_offset: int) -> tuple
                 _clamp(code, "least", "limit")
                 rounding = (place.zero << INPUT_SHIFT) + (1 << INPUT_SHIFT - 1)
                 code.store("y", 0, f"(a * multiplier + {rounding}) >> {INPUT_SHIFT}")
-    lines = [
+    convert = [
         "@micropython.viper",
-        "def _convert(p: ptr32, a: int, weights: ptr8, window: ptr8, kind: int):",
+        "def _convert(p: ptr32, a: int, directory: ptr32, window: ptr8, kind: int):",
         *code.lines,
-        "",
-        "@micropython.viper",
-        "def _load(arena, weights, window, kind):",
-        "    _convert(arena, 0, weights, window, kind)",
     ]
-    return "\n".join(lines), words(np.column_stack(list(constants.values())))
+    load = [
+        "@micropython.viper",
+        "def _load(arena, directory, window, kind):",
+        "    _convert(arena, 0, directory, window, kind)",
+    ]
+    return ["\n".join(convert), "\n".join(load)]
 
 
 def _fixed_from_float(code: Source) -> None:

@@ -5,7 +5,7 @@ A kernel's body finds its buffers at the addresses `source`, `second`, `target`,
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,24 +13,44 @@ import numpy as np
 
 from hil.engines.viper.source import Source, element, plus
 from hil.model.graph import Shape, Window
+from hil.quant import reference
 from hil.quant.graph import HIGHEST, IntAdd, IntConv, IntGraph, IntLayer, IntMaxPool
 
+MAX_FUNCTION_BYTES = 14_000
+"""A function passes through the heap as it loads, and a larger one would make a busy heap grow into the RAM
+that the code needs. As bytecode, which is shorter, it also stays within the 16 kB that a jump reaches."""
+
 _CLAMP_REACH = 2048
+_CALL_INSTRUCTIONS = 250
 
 
 class Kernel(NamedTuple):
-    """One way to compute a layer."""
+    """One way to compute a layer: the bodies of the functions that do it, in running order."""
 
     form: str
-    code: Source
+    parts: list[Source]
     table: bytes = b""
     stage_bytes: int = 0
 
+    @property
+    def code_bytes(self) -> int:
+        return sum(part.code_bytes for part in self.parts)
 
-@dataclass(frozen=True)
+    @property
+    def largest_part(self) -> int:
+        return max(part.code_bytes for part in self.parts)
+
+    @property
+    def executed(self) -> float:
+        return sum(part.executed + _CALL_INSTRUCTIONS for part in self.parts)
+
+
+@dataclass(frozen=True, eq=False)
 class Site:
     graph: IntGraph
     layer: IntLayer
+    typical: np.ndarray
+    """Its first input's `(N, T, C)` levels on a few typical windows, to guess the forms' costs by."""
 
     @property
     def source(self) -> Shape:
@@ -82,6 +102,11 @@ class Site:
         return code
 
 
+def sites(graph: IntGraph, probes: np.ndarray) -> list[Site]:
+    tensors = reference.activations(graph, probes)
+    return [Site(graph, layer, tensors[layer.inputs[0]]) for layer in graph.layers]
+
+
 def unsigned_weights(site: Site) -> tuple[np.ndarray, np.ndarray]:
     """A convolution's `(C_out, taps)` weights, and the bias that goes with inputs as they are stored."""
     assert isinstance(site.layer, IntConv)
@@ -125,6 +150,11 @@ class Sweep:
                 code.add("x = row")
             with code.loop("steps", site.pool, self.steps_a_pass, x=site.step):
                 yield
+
+    def some_channels(self, channels: range) -> AbstractContextManager[None]:
+        """Visit every window with `y` at the first of these channels."""
+        size = 4 if self.site.graph.is_last(self.site.layer) else 1
+        return self.windows(target=plus("target", size * channels.start), width=len(channels))
 
     def put(self, channel: int, sums: list[str]) -> None:
         """Pool, shift, clamp and store one channel's sum in each lane. Overwrites `a`."""

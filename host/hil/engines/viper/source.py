@@ -33,6 +33,12 @@ def element(address: str, index: int, size: int = 1) -> str:
     return f"ptr{8 * size}({address})[{index}]"
 
 
+def block_address(block: int) -> str:
+    """The address of a block of weights. Its upper half is 0 on a 32-bit machine."""
+    low, high = (element("uint(directory)", 2 * block + half, size=4) for half in (0, 1))
+    return f"((({high} << 16) << 16) | {low})"
+
+
 class Source:
     """`p` is a pointer of type `pointer` and `a` an integer, both in registers. Addresses are integers."""
 

@@ -22,9 +22,6 @@ MAX_BLOCK: dict[Lanes, int] = {"one": 128, "steps": 64, "channels": 128}
 """A sum takes up to three locals, and on Xtensa the 257th stack slot silently aliases the first."""
 
 _FORMS = {"one": "table", "steps": "table, 2 steps", "channels": "table, 2 channels"}
-# Typical of trained networks, and used only to choose between forms.
-_NONZERO_SHARE = {"one": 0.6, "steps": 0.72, "channels": 0.6}
-_MEAN_LEVEL = 20
 
 
 def tabled(site: Site, lanes: Lanes, block: int) -> Kernel:
@@ -59,7 +56,7 @@ def tabled(site: Site, lanes: Lanes, block: int) -> Kernel:
         for start in range(0, outputs, block)
     ]
     table = b"".join(writer.table(weights[at : at + block], bias[at : at + block]) for at in starts)
-    return Kernel(_FORMS[lanes], code, table)
+    return Kernel(_FORMS[lanes], [code], table)
 
 
 def block_table_bytes(taps: int, lanes: Lanes, block: int) -> int:
@@ -105,7 +102,7 @@ class _BlockWriter:
         if self.lanes == "one":
             self._add_taps(self.taps)
         else:
-            level = _MEAN_LEVEL * (3 if self.signed else 1)
+            level = np.abs(self.site.typical, dtype=float).mean()
             rounds = 1 + np.abs(self.weights[: self.block]).max(axis=0).sum() * level / 0x7000
             with code.block("while True:", rounds):
                 code.add(
@@ -144,10 +141,7 @@ class _BlockWriter:
                 code.add("a = tap", f"a = (ptr8(a)[{self.sweep.lane_gap}] * 65536) | ptr8(a)[0]")
             else:
                 code.add("a = ptr8(tap)[0]")
-            with code.block(
-                f"if a ^ {self._in_lanes(128)}:" if self.signed else "if a:",
-                1 if self.site.zero else _NONZERO_SHARE[self.lanes],
-            ):
+            with code.block(f"if a ^ {self._in_lanes(128)}:" if self.signed else "if a:", self._busy_share()):
                 if self.lanes == "one":
                     code.add(f"excess = {magnitude} * a + excess")
                 else:
@@ -158,6 +152,15 @@ class _BlockWriter:
             if gap := self._gap():
                 with code.block("if tap == run_end:", 1 / self._run()):
                     code.add(f"tap += {gap}", f"run_end = {plus('tap', self._run())}")
+
+    def _busy_share(self) -> float:
+        """How many of the taps are not skipped as zeros."""
+        site = self.site
+        busy = site.typical != 0
+        if self.lanes == "steps":
+            busy |= np.roll(busy, self.sweep.lane_gap // site.source.channels, axis=1)
+        padded = site.source.length + site.window.pad_left + site.window.pad_right
+        return 1 if site.zero else busy.mean() * (1 + site.source.length / padded) / 2
 
     def _in_lanes(self, value: int) -> int:
         return value * 0x10001 if self.lanes == "steps" else value

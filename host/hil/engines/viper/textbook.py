@@ -30,4 +30,4 @@ def textbook(site: Site) -> Kernel:
                 with code.block(f"if best {beyond} {limit}:"):
                     code.add(f"best = {limit}")
         code.add(f"y[row * {outputs} + o] = best")
-    return Kernel("textbook", code, words(unsigned_weights(site)[1]) + layer.weight.tobytes())
+    return Kernel("textbook", [code], words(unsigned_weights(site)[1]) + layer.weight.tobytes())
