@@ -25,7 +25,7 @@ def row(name, model):
         f"{figures.predict_cycles / figures.cycles:.2f}",
         f"{figures.code_bytes:,}",
         f"{figures.arena_bytes:,}",
-        f"{len(program.kernels.weights) / weights:.2f}",
+        f"{(program.ram_bytes - figures.arena_bytes) / weights:.2f}",
     )
     print(f"{name:22}" + "".join(f"{cell:>14}" for cell in cells))
 

@@ -204,8 +204,8 @@ def test_the_wrong_firmware_is_left_untouched(tmp_path, firmware, phrase):
     [
         ({"disk": 48 << 10}, "disk is full: the model needs"),
         ({"disk": 16 << 10}, "disk is full: hil's agent needs"),
-        ({"heap": 96 << 10}, "bytes of heap, and"),
-        ({"code_ram": 1 << 10}, "bytes of executable RAM, and 1,024 are free"),
+        ({"heap": 96 << 10}, "bytes of heap in one piece"),
+        ({"code_ram": 1 << 10}, "bytes of executable RAM in one piece, and 1,024 are left"),
         ({"read_only": True}, "a filesystem that it can write to"),
     ],
 )

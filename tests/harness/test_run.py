@@ -9,7 +9,8 @@ from hil.errors import CheckError, InputError
 from hil.harness import run as run_module
 from hil.harness.bench import bench
 from hil.harness.prepare import prepare, run
-from hil.harness.proof import check_engine, prove_kernels
+from hil.harness.proof import prove_kernels
+from hil.harness.refusal import check_engine
 from hil.harness.summary import summarize
 from hil.harness.vectors import edge_cases
 from hil.model.config import CNN1DConfig
@@ -35,10 +36,10 @@ def push_instead(monkeypatch):
     """Makes the device get another model than the one that the host compares with."""
 
     def use(wrong):
-        def build(model, engine, arch):
-            return replace(build_program(wrong, engine, arch), model=model)
+        def build(program, arch):
+            return replace(build_program(wrong, program.engine, arch), model=program.model)
 
-        monkeypatch.setattr(run_module, "build_program", build)
+        monkeypatch.setattr(run_module, "for_arch", build)
 
     return use
 

@@ -15,7 +15,7 @@ from hil.quant.graph import HIGHEST, INPUT_SHIFT, InputScale
 from hil.workflows import load_model
 from hil.xtensa.firmware import Raised
 from support.graphs import benchmark_model, seeds
-from support.qemu import RAISED, WRONG_COUNT, Data, needs_qemu, run_in_model, run_in_qemu
+from support.qemu import RAISED, WRONG_COUNT, Data, directory, needs_qemu, run_in_model, run_in_qemu
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1e-45, -1e-45, 3e38, -3e38]
 
@@ -27,7 +27,7 @@ def program():
 
 def arguments(program, function, window=None, kind="f"):
     kernels, graph = program.kernels, program.model.quantized
-    buffers = [Data(b"\xa5" * kernels.plan.size), Data(kernels.weights, writable=False)]
+    buffers = [Data(b"\xa5" * kernels.plan.size), directory(kernels)]
     if function == "_run":
         return [*buffers, Data(bytes(4 * graph.outputs)), 0, 0]
     return [*buffers, Data(window or bytes(4 * graph.input_shape.size), writable=False), ord(kind)]
@@ -51,8 +51,8 @@ def read_only(data):
 
 WRONG = [
     *((function, index, shorter) for function in ("_run", "_load") for index in range(3)),
-    *((function, index, skewed(8)) for function in ("_run", "_load") for index in range(2)),
-    *((function, 2, skewed(2)) for function in ("_run", "_load")),
+    *((function, 0, skewed(8)) for function in ("_run", "_load")),
+    *((function, index, skewed(2)) for function in ("_run", "_load") for index in (1, 2)),
     ("_run", 0, read_only),
     ("_run", 2, read_only),
     ("_load", 0, read_only),
@@ -92,8 +92,10 @@ def test_wrong_weights_cannot_lead_a_kernel_out_of_the_arena():
     config = CNN1DConfig(signal_length=12, in_channels=33, filters=[99], groups=[3])
     grouped = build_program(load_model(config), "simd")
     arena, weights, scores, *_ = arguments(grouped, "_run")
-    junk = replace(weights, content=np.random.default_rng(0).bytes(len(weights.content)))
-    assert call(run_in_model, grouped, "_run", [arena, junk, scores, 0, 9]).buffers[2] != scores.content
+    junk = replace(
+        weights, blocks=tuple(np.random.default_rng(0).bytes(len(block)) for block in weights.blocks)
+    )
+    assert call(run_in_model, grouped, "_run", [arena, junk, scores, 0, 9]).buffers[1] != scores.content
 
 
 def random_conversion(seed):

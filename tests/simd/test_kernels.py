@@ -134,7 +134,7 @@ def test_a_global_pool_over_thousands_of_steps_stays_small(kind, channels):
     model = small_model(Shape(5000, channels), pool, head("pool", 1, channels))
     program = assert_exact(model, hard_levels(model, count=1)[1:3])
     assert program.code_bytes < 8000
-    assert len(program.kernels.weights) < 4000
+    assert program.ram_bytes - program.kernels.plan.size < 4000
 
 
 def test_a_deep_network_is_rolled_up_to_fit(monkeypatch):

@@ -33,11 +33,24 @@ class Data:
     content: bytes
     writable: bool = True
     skew: int = 0
+    blocks: tuple = ()
+    """Read-only data, whose 64-bit addresses stand in place of the content."""
+
+    def placed(self, place):
+        if not self.blocks:
+            return self.content
+        return struct.pack(f"<{len(self.blocks)}Q", *map(place, self.blocks))[: len(self.content)]
+
+
+def directory(kernels):
+    blocks = tuple(block.data for block in kernels.blocks)
+    return Data(bytes(8 * len(blocks)), writable=False, blocks=blocks)
 
 
 @dataclass(frozen=True)
 class Outcome:
     buffers: list
+    """The writable ones."""
     instructions: int
     """Those of the module's own code."""
     status: int = 0
@@ -157,8 +170,9 @@ def run_in_qemu(mpy, names, called, *arguments):
     words, buffers = [], []
     for argument in arguments:
         if isinstance(argument, Data):
-            buffers.append((image.put(argument.content, argument.skew), len(argument.content)))
-            words.append(image.words(*buffers[-1], 1 | BUFFER_WRITE * argument.writable))
+            span = image.put(argument.placed(image.put), argument.skew), len(argument.content)
+            buffers += [span] * argument.writable
+            words.append(image.words(*span, 1 | BUFFER_WRITE * argument.writable))
         else:
             words.append(small_int(argument))
 
@@ -205,18 +219,20 @@ def _count(log, own_code):
 
 def run_in_model(mpy, names, called, *arguments):
     """The same call in the cycle model."""
-    firmware = Firmware(mpy, names, sum(len(each.content) for each in arguments if isinstance(each, Data)))
+    data = [part for each in arguments if isinstance(each, Data) for part in (each.content, *each.blocks)]
+    firmware = Firmware(mpy, names, sum(map(len, data)), len(data))
     machine, memory, charged = firmware.machine, firmware.memory, []
     charge = machine.charge
     machine.charge = lambda cost: (charged.append(cost.instructions), charge(cost))
     words, buffers = [], []
     for index, argument in enumerate(arguments):
         if isinstance(argument, Data):
-            name = f"argument {index}"
-            buffers.append(
-                memory.allocate(name, argument.content, writable=argument.writable, skew=argument.skew)
+            content = argument.placed(lambda block: memory.allocate("weights", block, writable=False).address)
+            buffer = memory.allocate(
+                f"argument {index}", content, writable=argument.writable, skew=argument.skew
             )
-            words.append(firmware.array(buffers[-1]))
+            buffers += [buffer] * argument.writable
+            words.append(firmware.array(buffer))
         else:
             words.append(small_int(argument))
     firmware.call_from_python(firmware.globals[called], *words, cycle_limit=10**9)

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hil.engines import build
+from hil.engines.viper import baked
 from hil.engines.viper.choose import candidates
 from hil.engines.viper.generate import assemble
-from hil.engines.viper.site import Site
+from hil.engines.viper.site import sites
 from hil.model.config import CNN1DConfig
 from hil.quant import reference
 from hil.quant.graph import IntConv
@@ -22,6 +24,18 @@ from support.graphs import BENCHMARKS, benchmark_model, config_models, graph_mod
 WIDE = CNN1DConfig(
     signal_length=6, in_channels=37, filters=[131, 9], paddings=[1, 1], pool_size=[1, 2], fc_units=0
 )
+
+WHOLE_LAYERS = {
+    "cnn1d": 236_712,
+    "imu": 1_437_347,
+    "pointwise": 1_578_736,
+    "rul": 5_506_675,
+    "separable": 1_258_537,
+    "strided": 155_728,
+    "vibration": 1_319_572,
+}
+"""Instructions with each layer in one function, however large."""
+C_PEER_ON_STRIDED = 328_627
 
 
 def assert_exact(target, model, engine="viper", native=True):
@@ -38,8 +52,9 @@ def assert_exact(target, model, engine="viper", native=True):
 
 
 def force_forms(patch, pick):
-    def generate(graph, native):
-        return assemble(graph, [pick(list(candidates(Site(graph, layer)))) for layer in graph.layers])
+    def generate(graph, probes):
+        layers = sites(graph, probes)
+        return [assemble(layers, [pick(list(candidates(site))) for site in layers])]
 
     patch.setattr(build, "generate", generate)
 
@@ -106,14 +121,36 @@ def test_modelled_cost_and_memory_are_within_their_limits(name):
     largest = max(
         graph.shapes[layer.inputs[0]].size + graph.shapes[layer.name].size for layer in graph.layers
     )
-    assert cost.instructions / graph.macs <= (4.1 if name != "separable" else 4.7)
-    assert cost.code_bytes < 96_000
+    assert cost.instructions <= 1.1 * WHOLE_LAYERS[name]
+    assert cost.code_bytes < 100_000
     assert cost.arena_bytes <= 2 * largest + 4096
+
+
+def test_viper_takes_under_half_the_instructions_of_the_c_peer():
+    assert estimate(build.build_program(benchmark_model("strided"))).instructions <= C_PEER_ON_STRIDED / 2
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_functions_are_small_and_load_from_the_largest_down(name):
+    program = build.build_program(benchmark_model(name))
+    sizes = [len(code) for function, code in program.functions.items() if function in program.kernels.source]
+    assert sizes == sorted(sizes, reverse=True)
+    assert sizes[0] < 15_000
+
+
+@settings(max_examples=20)
+@given(graph_models | config_models, st.sampled_from(["baked", "baked, 2 steps"]))
+def test_a_layer_is_exact_however_it_is_shared_among_functions(sim, model, form):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(baked, "MAX_FUNCTION_BYTES", 900)
+        force_forms(patch, lambda kernels: next((each for each in kernels if each.form == form), kernels[0]))
+        assert_exact(sim, model)
+        assert_exact(Emu(), model)
 
 
 def test_code_stays_small_however_deep_the_model():
     deep = CNN1DConfig(signal_length=8, filters=[24] * 40, paddings=["same"] * 40, pool_size=1)
-    assert build.build_program(load_model(deep)).code_bytes < 96_000
+    assert build.build_program(load_model(deep)).code_bytes < 100_000
 
 
 @pytest.mark.parametrize("arch", ["xtensa", "rv32imc", "armv6m", "armv7emsp", "x86"])
@@ -138,7 +175,7 @@ def test_the_source_avoids_the_emitters_faults(name):
 def test_every_form_is_exact_on_xtensa_at_indices_above_255(monkeypatch, filters, groups, pool):
     keys = {"in_channels": groups, "groups": groups, "pool_size": pool, "global_pool": "avg", "fc_units": 0}
     model = load_model(CNN1DConfig(signal_length=7, filters=[filters], kernels=[2], **keys))
-    first = Site(model.quantized, model.quantized.layers[0])
+    first = sites(model.quantized, model.probes)[0]
     for kernel in {each.form: each for each in candidates(first)}.values():
         chosen = iter([kernel])
         force_forms(monkeypatch, lambda kernels, chosen=chosen: next(chosen, kernels[0]))

@@ -15,7 +15,7 @@ from hil.xtensa.isa import Flow
 from hil.xtensa.mpy import replace_functions
 from hil.xtensa.scalar import SCALAR
 from support.graphs import BENCHMARKS, benchmark_model, seeds
-from support.qemu import Data, needs_qemu, run_in_model, run_in_qemu
+from support.qemu import Data, directory, needs_qemu, run_in_model, run_in_qemu
 
 pytestmark = needs_qemu
 
@@ -35,14 +35,14 @@ def test_viper_scores_and_instruction_counts_equal_qemus(name):
     call = (
         *(program.mpy, list(program.functions), "_run"),
         Data(bytes(module.memory.view(module.arena))),
-        Data(program.kernels.weights, writable=False),
+        directory(program.kernels),
         Data(bytes(4 * model.quantized.outputs)),
         *(0, len(model.quantized.layers)),
     )
     outcome = run_in_qemu(*call)
     assert outcome == run_in_model(*call)
     expected = reference.scores(model.quantized, model.probes[:1])[0]
-    assert np.frombuffer(outcome.buffers[2], "<i4").tolist() == expected.tolist()
+    assert np.frombuffer(outcome.buffers[1], "<i4").tolist() == expected.tolist()
 
 
 def random_instruction(asm, rng):

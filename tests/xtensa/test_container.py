@@ -110,7 +110,7 @@ for wrong in (b"read-only", 7):
 
 @on_x64
 def test_micropython_loads_the_container_around_simd_code(tmp_path):
-    kernels = generate(benchmark_model("rul").quantized)
+    kernels = next(generate(benchmark_model("rul").quantized))
     source = f"{kernels.source}\ndef last():\n    return 'intact'\n"
     mpy = replace_functions(compile_source(source, ESP32S3), dict(enumerate(kernels.machine_code.values())))
     # Only the header says which CPU the code is for, and nothing here calls it.

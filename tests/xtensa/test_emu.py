@@ -7,9 +7,11 @@ from hil.choices import ENGINES
 from hil.engines.build import build_program
 from hil.engines.simd.registers import SCRATCH, SUM
 from hil.errors import DeviceError, InputError
+from hil.model.config import CNN1DConfig
 from hil.quant import reference
 from hil.targets.emu import Emu, ModelledModule
-from hil.targets.estimate import CACHE_BYTES, estimate
+from hil.targets.estimate import estimate
+from hil.workflows import load_model
 from hil.xtensa.table import OPS
 from support.graphs import benchmark_model, hard_levels
 
@@ -62,12 +64,12 @@ def test_the_estimate_adds_up_to_what_whole_calls_cost(program):
     )
 
 
-@pytest.mark.parametrize("name", ["cnn1d", "rul"])
-def test_the_psram_penalty_covers_each_weight_once(name):
-    program = build_program(benchmark_model(name), "simd")
-    assert (program.ram_bytes > CACHE_BYTES) == (name == "rul")
-    fetched = estimate(program).psram_penalty_cycles * 64 / 170
-    assert len(program.kernels.weights) < fetched < 1.1 * program.ram_bytes
+def test_the_psram_penalty_is_for_the_weights_that_stay_there():
+    assert estimate(build_program(benchmark_model("rul"), "simd")).psram_penalty_cycles == 0
+    config = CNN1DConfig(signal_length=66, filters=[16], pool_size=1, fc_units=200)
+    program = build_program(load_model(config), "simd")
+    largest = max(size for _, size in program.kernels.buffers)
+    assert estimate(program).psram_penalty_cycles == round(3.8 * largest)
 
 
 def test_a_stray_access_names_the_layer():
