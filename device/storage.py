@@ -63,7 +63,9 @@ def tidy(_: bytes, folder: str, keep: list) -> int:
     "Remove the tool's other files from its folder, and return the size of those in `keep`."
     _close_part()
     for name in os.listdir(folder):
-        if name.startswith(("_hil_", "hil_staged.")) and name not in keep and name != __name__ + ".mpy":
+        # startswith takes a tuple only from 1.25.
+        ours = name.startswith("_hil_") or name.startswith("hil_staged.")
+        if ours and name not in keep and name != __name__ + ".mpy":
             os.remove(folder + "/" + name)
     return sum(_size(folder + "/" + name) or 0 for name in keep)
 
