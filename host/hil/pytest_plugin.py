@@ -18,7 +18,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--hil-port",
         action="append",
         metavar="PORT",
-        help="a board: a serial port, a pyserial URL, a USB serial number, or 'auto' for the one connected. "
+        help="a board: a serial port, a pyserial URL, a USB serial number, or 'auto' for the one connected "
+        "(a UART bridge has to be named once first). "
         "Give several, with commas or by repeating this, to have one for each xdist worker",
     )
     group.addoption("--hil-sim", action="store_true", help="the unix MicroPython on this PC")

@@ -211,7 +211,7 @@ class Connections:
             try:
                 self._open[kind] = connect(**self._settings[kind])
             except HilError as error:
-                self._refusals[kind] = printable(str(error))
+                self._refusals[kind] = printable(str(error)).replace("--port ", "--hil-port=")
         if kind in self._refusals:
             pytest.fail(self._refusals[kind], pytrace=False)
         device = Device(self._open[kind], self._freq_mhz)

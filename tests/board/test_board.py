@@ -168,7 +168,7 @@ def test_a_hung_board_behind_a_bridge_is_reset(monkeypatch):
         monkeypatch.setattr(SerialWire, "pulse_reset", lambda wire: board.after_seconds(0, board.reset))
         board.after_seconds(0, board.hang)
         wait_until(lambda: board.halted)
-        with connect() as target:
+        with connect(port="0001") as target:
             assert target.info.serial_number == "0001"
 
 

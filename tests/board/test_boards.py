@@ -3,7 +3,9 @@ import json
 from hil.cli.main import main
 from support.standin import Impostor, StandIn
 from support.standin.runs import run_hil, write_config
-from support.standin.usb import BRIDGE, MODEM, NATIVE, plug_in
+from support.standin.usb import MAC, MODEM, NATIVE, STOCK, plug_in
+
+OTHER = "c0ffee0000001234"
 
 
 def test_boards_are_described_and_other_devices_left_alone(monkeypatch, capsys):
@@ -12,9 +14,7 @@ def test_boards_are_described_and_other_devices_left_alone(monkeypatch, capsys):
         StandIn(pty=True, version=(1, 20, 0)) as old,
         Impostor(pty=True) as modem,
     ):
-        plug_in(
-            monkeypatch, (good.port, NATIVE, "f412fa"), (old.port, BRIDGE, "0001"), (modem.port, MODEM, None)
-        )
+        plug_in(monkeypatch, (good.port, NATIVE, STOCK), (old.port, NATIVE, OTHER), (modem.port, MODEM, None))
         assert main(["boards", "--json", "--timeout", "40"]) == 0
         found = json.loads(capsys.readouterr().out)
         assert good.files() == old.files() == {}
@@ -28,9 +28,9 @@ def test_boards_are_described_and_other_devices_left_alone(monkeypatch, capsys):
         "psram_bytes": 8 << 20,
         "problem": None,
     }
-    assert wanted.items() <= boards["f412fa"].items()
-    assert boards["f412fa"]["free_heap_bytes"] > 0
-    assert "too old" in boards["0001"]["problem"]
+    assert wanted.items() <= boards[MAC].items()
+    assert boards[MAC]["free_heap_bytes"] > 0
+    assert "too old" in boards[OTHER[:12]]["problem"]
 
 
 def test_one_port_can_be_examined_whatever_it_looks_like(tmp_path):
@@ -46,9 +46,10 @@ def test_one_port_can_be_examined_whatever_it_looks_like(tmp_path):
 def test_run_asks_which_board_and_takes_a_serial_number(monkeypatch, capsys, tmp_path):
     command = ["run", str(write_config(tmp_path)), "--count", "5", "--json", "--timeout", "40"]
     with StandIn(baud=None, pty=True) as board, Impostor(pty=True) as other:
-        plug_in(monkeypatch, (board.port, NATIVE, "f412fa"), (other.port, NATIVE, "c0ffee"))
+        plug_in(monkeypatch, (board.port, NATIVE, STOCK), (other.port, NATIVE, OTHER))
         assert main(command) == 3
         assert "Several boards" in json.loads(capsys.readouterr().out)["error"]
-        assert main([*command, "--port", "F412FA"]) == 0
-        assert json.loads(capsys.readouterr().out)["target"]["port"] == board.port
+        assert main([*command, "--port", MAC.upper()]) == 0
+        target = json.loads(capsys.readouterr().out)["target"]
+        assert (target["port"], target["serial_number"]) == (board.port, MAC)
     assert other.received == b""

@@ -109,6 +109,11 @@ def test_harmless_differences_are_noted():
     assert not moved.conflicts and "serial number" in moved.notes[0]
 
 
+@pytest.mark.parametrize(("stored", "now"), [("F412FA0A0B0C3FCA", "f412fa0a0b0c"), ("123456", None)])
+def test_a_serial_number_as_0_1_0_stored_it_is_the_same_board(stored, now):
+    assert compare(on_board(STEADY, serial_number=stored), on_board(STEADY, serial_number=now)).notes == []
+
+
 def test_layers_are_matched_by_name():
     old, new = report(), report()
     layers = new.esp32s3["viper"].layers

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from hil.choices import CLOCKS_MHZ, ENGINES
 
 if TYPE_CHECKING:
+    from hil.link.consent import Ask
     from hil.targets.base import Target
 
 MODEL_HELP = "a trained .npz, or a .toml config, which gets random weights"
@@ -62,6 +63,13 @@ def add_target_flags(parser: argparse.ArgumentParser, *, emu: bool = True) -> No
     parser.set_defaults(emu=False)
 
 
+def asker(args: argparse.Namespace) -> "Ask | None":
+    """What reads --json is a program, even where it has passed its terminal on."""
+    from hil.report.question import ask_about
+
+    return None if args.json else ask_about
+
+
 def connect_target(args: argparse.Namespace) -> "Target":
     from hil.targets.connect import connect
 
@@ -72,4 +80,5 @@ def connect_target(args: argparse.Namespace) -> "Target":
         micropython=args.micropython,
         timeout=args.timeout,
         freq_mhz=args.freq,
+        ask=asker(args),
     )

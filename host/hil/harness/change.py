@@ -8,6 +8,7 @@ from hil.files import PathLike
 from hil.harness.results import Change, Pair, Report
 from hil.harness.speed import speed
 from hil.harness.stored import read_report
+from hil.link.ports import esp32_serial_number
 from hil.model.quality import Metric
 from hil.targets.base import TargetInfo
 
@@ -84,6 +85,12 @@ def _differences(facts: _Facts) -> list[str]:
     return [f"The {what} was {old} and is now {new}." for what, (old, new) in facts.items() if old != new]
 
 
+def _serial_number(report: Report) -> str | None:
+    """A report of 0.1.0 holds it as the board gave it, with the digits that change."""
+    number = report.target.serial_number
+    return esp32_serial_number(number) if (report.target.chip or "").startswith("ESP32") else number
+
+
 def _notes(old: Report, new: Report) -> list[str]:
     was, now = (f"{report.model.name} ({report.model.sha256[:8]})" for report in (old, new))
     facts: _Facts = {"model": (was, now)}
@@ -93,7 +100,7 @@ def _notes(old: Report, new: Report) -> list[str]:
         facts["number of labelled windows"] = old.quality.count, new.quality.count
     kinds = old.target.kind, new.target.kind
     if kinds == ("board", "board"):
-        facts["board's serial number"] = old.target.serial_number, new.target.serial_number
+        facts["board's serial number"] = _serial_number(old), _serial_number(new)
     if "board" in kinds:
         return _differences(facts)
 

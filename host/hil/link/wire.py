@@ -64,7 +64,8 @@ class SerialWire:
             self._serial.dtr = self._serial.rts = False
         self._open_when_free()
         if ordered:
-            self._serial.dtr = self._serial.rts = True
+            self._serial.dtr = True
+            self._set_rts(True)
         if connection := getattr(self._serial, "_socket", None):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -75,7 +76,7 @@ class SerialWire:
             try:
                 return self._serial.open()
             except OSError as error:
-                if error.errno not in _BUSY or time.monotonic() > deadline:
+                if not _is_busy(error) or time.monotonic() > deadline:
                     raise
             time.sleep(POLL_SECONDS)
 
@@ -103,25 +104,34 @@ class SerialWire:
         """Reset a board behind a UART bridge: RTS alone pulls EN low, and DTR off selects the flash."""
         with contextlib.suppress(OSError):
             self._serial.dtr = False
-            self._serial.rts = True
+            self._set_rts(True)
             time.sleep(0.1)
-            self._serial.rts = False
+            self._set_rts(False)
+
+    def _set_rts(self, on: bool) -> None:
+        self._serial.rts = on
+        # Windows' usbser.sys passes RTS on only when DTR is written.
+        self._serial.dtr = self._serial.dtr
 
     def close(self) -> None:
         # RTS goes first, because RTS alone would reset the board.
         with contextlib.suppress(OSError):
-            self._serial.rts = False
+            self._set_rts(False)
             self._serial.dtr = False
         with contextlib.suppress(OSError):
             self._serial.close()
+
+
+def _is_busy(error: OSError) -> bool:
+    # Windows gives no number, and denies access to a port that is open elsewhere.
+    return error.errno in _BUSY or "PermissionError" in str(error)
 
 
 def _why_not(port: Port, error: OSError) -> str:
     name = port.device
     if "://" in name:
         return f"Can't connect to {name}: {error.__context__ or error}. Check the address and the server."
-    # Windows gives no number, and denies access to a port that is open elsewhere.
-    if error.errno in _BUSY or "PermissionError" in str(error):
+    if _is_busy(error):
         return (
             f"The port {name} is busy: another program has it open. "
             "Close the serial monitor, Thonny, mpremote or other hil that is using it."

@@ -12,7 +12,9 @@ def show_boards(survey: Survey) -> None:
         facts(_facts(board))
         say(*((board.problem, "red") if board.problem else ("Ready.", "green")))
         say()
-    if not survey.boards:
+    for device in survey.unopened:
+        say(device.reason, "dim" if device.declined else "yellow")
+    if not survey.boards and all(device.declined for device in survey.unopened):
         say("No board is connected. Plug one in with a cable that carries data, or try `hil run --sim`.")
     for port in survey.ignored:
         say(f"Left alone, as it does not look like a board: {port}", "dim")

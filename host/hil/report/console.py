@@ -31,6 +31,7 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 _SECONDS_BETWEEN_LOG_LINES = 5
 _SHORT_HEADING = 10
+_live_bars: list[Bars] = []
 
 
 def say(text: str = "", style: str = "", console: Console = out) -> None:
@@ -89,11 +90,23 @@ def working() -> Iterator[Progress]:
             with Bars(
                 *columns, TimeRemainingColumn(), console=err, transient=True, redirect_stdout=False
             ) as bars:
+                _live_bars.append(bars)
                 yield _in_bars(bars)
         else:
             yield _in_lines()
     finally:
+        _live_bars.clear()
         logger.removeHandler(handler)
+
+
+@contextmanager
+def bars_hidden() -> Iterator[None]:
+    """Live bars hide the cursor, and redraw over a line that is being typed."""
+    for bars in _live_bars:
+        bars.stop()
+    yield
+    for bars in _live_bars:
+        bars.start()
 
 
 def _in_bars(bars: Bars) -> Progress:

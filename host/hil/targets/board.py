@@ -2,8 +2,10 @@
 
 import contextlib
 import time
+from dataclasses import replace
 
 from hil.errors import DeviceError
+from hil.link.consent import micropython_answered, nothing_answered
 from hil.link.ports import ROM_USB, Port, find_again
 from hil.link.repl import RawRepl, RemoteError
 from hil.link.symptoms import DOWNLOAD_MODE, LinkLost, received, why_no_repl
@@ -52,6 +54,7 @@ class BoardLine:
                 # MicroPython greets when a program ends, and not when Ctrl-C finds it at the prompt.
                 self._was_running = b"KeyboardInterrupt" in repl.heard or b'"help()"' in repl.heard
             self._reached = True
+            self.port = replace(self.port, presumed=False)
             return repl
         if self._wire is None and not DOWNLOAD_MODE.search(heard):
             raise DeviceError(
@@ -60,7 +63,7 @@ class BoardLine:
             )
         raise DeviceError(
             f"No MicroPython REPL on {self.port.device} after {self._patience:g} s: "
-            f"{why_no_repl(heard, self.port.usb == ROM_USB)}\n{received(heard)}"
+            f"{why_no_repl(heard, self.port.usb == ROM_USB)}{nothing_answered(self.port)}\n{received(heard)}"
         )
 
     def fresh(self) -> RawRepl:
@@ -84,7 +87,10 @@ class BoardLine:
         return SerialWire(port)
 
     def _handshake(self, repl: RawRepl, wire: SerialWire, deadline: float) -> None:
-        """Knock; then see whether the ROM's loader answers; then try the reset line."""
+        """Knock; then see whether the ROM's loader answers; then try the reset line.
+
+        What is only presumed to be a board gets the knock alone.
+        """
 
         def knock() -> bool:
             try:
@@ -95,6 +101,9 @@ class BoardLine:
                 return False
             return True
 
+        if self.port.presumed:
+            repl.enter(deadline - time.monotonic())
+            return
         if knock():
             return
         if not repl.heard:
@@ -148,4 +157,5 @@ class Board(RemoteTarget):
     def __init__(self, port: Port, timeout: float | None = None, freq_mhz: int | None = None) -> None:
         session = _BoardSession(port, timeout or PATIENCE, freq_mhz)
         session.connect()
+        micropython_answered(session.line.port)
         super().__init__(session, session.firmware.as_board(session.line.port))

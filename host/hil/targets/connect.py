@@ -5,7 +5,7 @@ import math
 from hil.choices import CLOCKS_MHZ
 from hil.errors import InputError
 from hil.files import PathLike
-from hil.link.ports import find_port
+from hil.link.consent import Ask, find_port
 from hil.targets.base import Target
 from hil.targets.board import Board
 from hil.targets.sim import Sim
@@ -19,11 +19,15 @@ def connect(
     micropython: PathLike | None = None,
     timeout: float | None = None,
     freq_mhz: int | None = None,
+    ask: Ask | None = None,
 ) -> Target:
     """The simulator, the cycle model or the board on `port`; with none of them, the one connected board.
 
     `port` is a device, a pyserial URL or a USB serial number. `micropython` implies `sim`. `timeout` is the
     longest silence to wait through, in seconds, beyond the time that the model is expected to take.
+
+    With no `port`, a device that may be another gadget, such as a UART bridge, is opened only if it was named
+    or confirmed before, or if `ask(port)` returns True.
     """
     sim = sim or micropython is not None
     if sim + emu + (port is not None) > 1:
@@ -39,7 +43,7 @@ def connect(
         return Emu()
     if sim:
         return Sim(micropython, timeout)
-    return Board(find_port(port), timeout, freq_mhz)
+    return Board(find_port(port, ask), timeout, freq_mhz)
 
 
 def check_timeout(timeout: float | None) -> None:
