@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from hil.targets.connect import connect
+from support.systems import require_simulator
 
 NO_SKIPS = os.environ.get("HIL_NO_SKIPS")
 # Runs that the tests make must not write to the CI job's own summary.
@@ -35,6 +36,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def sim():
+    require_simulator()
     with connect(sim=True) as target:
         yield target
 

@@ -1,5 +1,6 @@
 """The pytest plugin. Every pytest run loads this, so it imports the rest of hil only for a test."""
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -131,7 +132,9 @@ def _ports(config: pytest.Config) -> list[str]:
 def _chosen(config: pytest.Config) -> list[str]:
     """A board is never used unasked."""
     flags = {"board": "hil_port", "sim": "hil_sim", "emu": "hil_emu"}
-    return [kind for kind, flag in flags.items() if config.getoption(flag)] or ["sim", "emu"]
+    # Windows has no simulator.
+    default = ["sim", "emu"] if os.name == "posix" else ["emu"]
+    return [kind for kind, flag in flags.items() if config.getoption(flag)] or default
 
 
 def _allowed(item: pytest.Item) -> list[str]:

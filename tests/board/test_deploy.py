@@ -8,6 +8,7 @@ from hil.targets.connect import connect
 from hil.targets.deploy import deploy
 from support.standin import StandIn
 from support.standin.runs import run_hil, tiny_program, write_config
+from support.systems import needs_simulator
 
 USERS = {"boot.py": b"# my boot", "main.py": b"# my main", "lib/sensor.py": b"# my driver"}
 PREDICT = "import {}; from array import array; print({}.predict(array('f', range(32))))"
@@ -39,6 +40,7 @@ def test_the_deployed_module_needs_neither_the_host_nor_the_agent(tmp_path):
         assert int(board.run(PREDICT.format("gestures", "gestures"))) == program.model.predict(window)[0]
 
 
+@needs_simulator
 def test_deploying_to_the_simulator_says_that_nothing_stays(tmp_path):
     done = run_hil(tmp_path, "deploy", write_config(tmp_path), "--sim")
     assert done.code == 0, done.err

@@ -215,7 +215,7 @@ def test_no_room_says_what_is_needed_and_leaves_no_file(tmp_path, room, phrase):
         assert model_files(board) == []
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 @pytest.mark.parametrize("after", [2_000, 25_000], ids=["bootstrap", "push"])
 def test_the_next_run_works_after_the_host_is_stopped(tmp_path, how, after):
     with StandIn(baud=460_800, pty=True) as board:

@@ -13,6 +13,9 @@ from hil.targets.base import PanicError
 from hil.targets.connect import connect
 from hil.targets.sim import Sim
 from support.standin.runs import assert_right, random_levels, tiny_program
+from support.systems import needs_simulator
+
+pytestmark = needs_simulator
 
 
 @pytest.fixture(scope="module")

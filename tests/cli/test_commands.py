@@ -14,6 +14,7 @@ from hil.quant.noise import layer_errors
 from hil.targets.emu import Emu
 from hil.workflows import load_model
 from support.graphs import MODELS, ROOT
+from support.systems import needs_simulator
 
 GOLDEN = ROOT / "vectors" / "format1" / "classifier.npz"
 
@@ -38,6 +39,7 @@ def tones(path, labels=("low", "high")):
     np.savez(path, x=x, y=np.array(labels)[y])
 
 
+@needs_simulator
 def test_the_demo_trains_and_passes(hil):
     report = hil("run", "--sim", "--json")
     assert (report["format"], report["passed"], report["engine"], report["target"]["kind"]) == (
@@ -74,6 +76,7 @@ def test_training_twice_gives_the_same_file(hil, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "least"), [("GunPoint", 0.95), ("BasicMotions", 0.95)])
+@needs_simulator
 def test_public_sets_train_and_pass_on_the_device(hil, shared_data, name, least):
     train, test = (shared_data / name / f"{name}_{part}.ts" for part in ("TRAIN", "TEST"))
     hil("train", train, "--test", test, "-o", "m.npz")

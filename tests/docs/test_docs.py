@@ -12,6 +12,7 @@ import hil
 from hil.cli.main import COMMANDS, build_parser
 from hil.targets.interpreter import find_micropython
 from support.graphs import ROOT
+from support.systems import needs_simulator
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -52,6 +53,7 @@ def test_the_readme_lists_every_page_and_the_api_page_every_name():
     assert [name for name in hil.__all__ if not (getattr(hil, name) and f"`{name}" in api)] == []
 
 
+@needs_simulator
 def test_the_python_api_examples_run(tmp_path):
     rng = np.random.default_rng(0)
     (tmp_path / "recordings").mkdir()

@@ -9,6 +9,7 @@ from hil.cli import flags
 from hil.cli.main import main
 from support.reports import FILES, CrashingEmu, WrongEmu, classifier, config_text
 from support.standin import StandIn
+from support.systems import needs_simulator
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +35,7 @@ def assert_all_say_failed(words):
         assert words in text and "Passed" not in text
 
 
+@needs_simulator
 def test_a_slower_model_fails_and_compare_names_the_layer(capsys):
     assert run("--out", "old", target="--sim") == 0
     assert run("--baseline", "old/report.json", "--max-regression", "0%", target="--sim") == 0

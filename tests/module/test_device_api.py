@@ -22,6 +22,8 @@ from support.graphs import benchmark_model, graph_models, hard_levels
 @pytest.fixture(params=["native", "bytecode"])
 def device(request, sim, tmp_path):
     """Exports a model, runs a script beside it, and returns the JSON that the script shows."""
+    if request.param == "native" and sim.info.arch is None:
+        pytest.skip("this PC's MicroPython has no native emitter")
 
     def run(model, script, damage=lambda content: content):
         path = export(model, tmp_path, arch=sim.info.arch if request.param == "native" else None)

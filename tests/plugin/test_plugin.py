@@ -12,6 +12,7 @@ import pytest
 from support.graphs import ROOT
 from support.reports import classifier, config_text
 from support.standin import StandIn
+from support.systems import needs_simulator
 
 EVERYWHERE = """
 import pytest
@@ -74,6 +75,7 @@ def test_imports():
     assert "hil:" not in done.stdout
 
 
+@needs_simulator
 def test_by_default_it_uses_the_simulator_and_the_cycle_model(run):
     assert outcomes(run(EVERYWHERE, "--strict-markers")[1]) == {
         "test_any[sim]": "passed",
@@ -133,6 +135,7 @@ def test_a_board_that_is_missing_is_an_error_and_not_a_skip(run, tmp_path):
     assert "Traceback" not in done.stdout
 
 
+@needs_simulator
 def test_a_crash_fails_one_test_only(run):
     _, cases = run(
         """

@@ -1,6 +1,7 @@
 """The `hil` command. A command's module imports what it needs only when it runs, so that help is instant."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -71,7 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         # Stdout may be what failed, and Python flushes it once more at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        if isinstance(error, BrokenPipeError):
+        closed_on_windows = os.name == "nt" and error.errno == errno.EINVAL and not error.filename
+        if isinstance(error, BrokenPipeError) or closed_on_windows:
             return _PIPE_CLOSED
         return _fail(f"{error}. Check the disk's free space and the permissions.", 2)
 

@@ -4,6 +4,8 @@ import contextlib
 import os
 import socket
 
+import pytest
+
 
 class SocketPort:
     def __init__(self, folder):
@@ -54,6 +56,8 @@ class SocketPort:
 
 class PtyPort:
     def __init__(self, folder):
+        if os.name != "posix":
+            pytest.skip("Windows has no ptys")
         self._link = folder / "ttyACM0"
         self.name = str(self._link)
         self.plug()
