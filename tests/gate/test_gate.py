@@ -161,3 +161,15 @@ def test_unusable_settings_are_refused():
     ):
         with pytest.raises(InputError, match=words):
             Gate(**settings)
+
+
+def test_a_baseline_from_another_revision_of_the_cycle_model_is_compared_by_instructions():
+    old = report()
+    cost = old.esp32s3["viper"]
+    old.esp32s3["viper"] = msgspec.structs.replace(cost, revision=1, cycles=cost.cycles * 9 // 10)
+    gated = Gate(baseline=old).apply(report())
+    assert (gated.passed, gated.baseline.slowdown, gated.baseline.latency.unit) == (True, 0, "instructions")
+    assert "Renew the baseline" in " ".join(gated.baseline.notes)
+
+    old.esp32s3["viper"] = msgspec.structs.replace(cost, revision=1, instructions=cost.instructions * 9 // 10)
+    assert not Gate(baseline=old).apply(report()).passed

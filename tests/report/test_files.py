@@ -57,12 +57,13 @@ def test_junit_has_a_case_for_each_check():
     cases = {case.get("name"): case[0] for case in root.iter("testcase")}
     assert {name: result.tag for name, result in cases.items()} == {
         "outputs equal the reference": "system-out",
+        "memory intact": "system-out",
         "accuracy": "system-out",
         "latency against the baseline": "failure",
     }
     assert "conv2 grew the most" in cases["latency against the baseline"].text
     for element in root, root[0]:
-        assert [element.get(key) for key in ("tests", "failures", "errors")] == ["3", "1", "0"]
+        assert [element.get(key) for key in ("tests", "failures", "errors")] == ["4", "1", "0"]
 
 
 def test_junit_calls_a_crash_an_error_and_keeps_the_dump():

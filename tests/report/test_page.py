@@ -122,7 +122,7 @@ def test_each_latency_says_where_it_is_from(visit):
     assert visit(report()).locator("h2 small").all_inner_texts() == ["modelled"] * 3
     page = visit(on_board([100, 101, 102]))
     assert page.locator("h2 small").all_inner_texts() == ["measured on the board"] * 2 + ["modelled"]
-    assert "of 230.0 kB" in page.get_by_role("img", name="Memory").text_content()
+    assert "Wi-Fi on" in page.get_by_role("img", name="Memory").text_content()
 
 
 def test_both_colour_schemes_are_legible(visit):

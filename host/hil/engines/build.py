@@ -31,8 +31,8 @@ _WORTH = (
     (stock.PSRAM_AND_WIFI, 1.5),
     (stock.BARE, 4),
     (stock.WIFI, 1.5),
-    (stock.BESIDE_PROGRAM, 1.1),
-    (stock.WIFI_TRAFFIC, 1.1),
+    (stock.BESIDE_PROGRAM, 1.08),
+    (stock.WIFI_TRAFFIC, 1.03),
 )
 """How many times slower a module may get, in return for loading on each kind of board."""
 

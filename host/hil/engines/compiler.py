@@ -21,7 +21,7 @@ def compile_source(source: str, arch: str | None) -> bytes:
     """Compile to an `.mpy`. Viper functions need an `arch`."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "hil.py").write_text(source, encoding="utf-8")
-        flags = [f"-march={arch}"] if arch else []
+        flags = ["-X", "heapsize=32M", *([f"-march={arch}"] if arch else [])]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with mpy_cross.run(*flags, "hil.py", cwd=folder, text=True, **pipes) as process:
             try:

@@ -2,6 +2,7 @@
 
 import math
 from operator import attrgetter
+from typing import Literal
 
 from hil.errors import InputError
 from hil.files import PathLike
@@ -16,6 +17,7 @@ TARGET_NAMES = {"board": "a board", "sim": "the simulator", "emu": "the cycle mo
 _METRICS: dict[str, Metric] = {"Accuracy": "accuracy", "RMSE": "rmse"}
 _CALL = "the call"
 
+_Unit = Literal["us", "cycles", "instructions"]
 _Facts = dict[str, tuple[object, object]]
 """The old and the new value, by what they are values of."""
 
@@ -24,8 +26,9 @@ def compare(old: Report | PathLike, new: Report | PathLike) -> Change:
     """Compare two boards' measurements, or else the modelled cycles that every report holds."""
     old, new = finished(old, "The old report"), finished(new, "The new report")
     on_boards = old.target.kind == new.target.kind == "board"
-    was, now = (report.esp32s3[report.engine].cycles for report in (old, new))
-    latency, noise = Pair(name="Cycles, modelled", unit="cycles", old=was, new=now), 0.0
+    count = _count(old, new)
+    was, now = (getattr(report.esp32s3[report.engine], count) for report in (old, new))
+    latency, noise = Pair(name=f"{count.title()}, modelled", unit=count, old=was, new=now), 0.0
     figures = _figures(old, new)
     if on_boards and (before := speed(old)) and (after := speed(new)):
         figures.insert(0, latency)
@@ -36,7 +39,7 @@ def compare(old: Report | PathLike, new: Report | PathLike) -> Change:
         latency=latency,
         slowdown=latency.growth / (latency.old or 1),
         noise=noise,
-        layers=_layers(old, new, on_boards),
+        layers=_layers(old, new, "us" if on_boards else count),
         figures=figures,
         conflicts=conflicts(old, new.engine, new.target),
         notes=_notes(old, new),
@@ -77,6 +80,12 @@ def most_slowed(change: Change) -> Pair | None:
     return max((pair for pair in change.layers if pair.growth > 0), key=attrgetter("growth"), default=None)
 
 
+def _count(old: Report, new: Report) -> Literal["cycles", "instructions"]:
+    """What the two reports' cycle models count alike."""
+    same = old.esp32s3[old.engine].revision == new.esp32s3[new.engine].revision
+    return "cycles" if same else "instructions"
+
+
 def _heap(target: TargetInfo) -> str:
     return "in PSRAM" if target.psram_bytes else "in internal RAM"
 
@@ -111,6 +120,10 @@ def _notes(old: Report, new: Report) -> list[str]:
     if kinds[0] == kinds[1]:
         setup["firmware"] = old.target.firmware, new.target.firmware
     harmless = [f"{difference} Modelled cycles don't depend on it." for difference in _differences(setup)]
+    if _count(old, new) != "cycles":
+        harmless.append(
+            "The cycle model's costs have changed, so instructions are compared. Renew the baseline."
+        )
     return _differences(facts) + harmless
 
 
@@ -133,24 +146,22 @@ def _figures(old: Report, new: Report) -> list[Pair]:
     return figures
 
 
-def _layers(old: Report, new: Report, on_boards: bool) -> list[Pair]:
-    before, after = _layer_costs(old, on_boards), _layer_costs(new, on_boards)
+def _layers(old: Report, new: Report, unit: _Unit) -> list[Pair]:
+    before, after = _layer_costs(old, unit), _layer_costs(new, unit)
     pairs = []
     for name in sorted(after | before, key=lambda name: name == _CALL):
         (was, old_form), (now, form) = before.get(name, (None, "")), after.get(name, (None, ""))
         note = "added" if was is None else "removed" if now is None else ""
         if not note and form != old_form:
             note = f"{old_form} -> {form}"
-        pairs.append(Pair(name=name, unit="us" if on_boards else "cycles", old=was, new=now, note=note))
+        pairs.append(Pair(name=name, unit=unit, old=was, new=now, note=note))
     return pairs
 
 
-def _layer_costs(report: Report, measured: bool) -> dict[str, tuple[float, str]]:
-    """Each layer's time or cycles, and its form."""
-    if measured:
+def _layer_costs(report: Report, unit: _Unit) -> dict[str, tuple[float, str]]:
+    """Each layer's cost, and its form."""
+    if unit == "us":
         return {layer.name: (layer.time_us, layer.form) for layer in report.layers}
     cost = report.esp32s3[report.engine]
-    return {
-        **{layer.name: (layer.cycles, layer.form) for layer in cost.layers},
-        _CALL: (cost.call_cycles, ""),
-    }
+    layers = {layer.name: (getattr(layer, unit), layer.form) for layer in cost.layers}
+    return layers | {_CALL: (getattr(cost, unit) - sum(count for count, _ in layers.values()), "")}

@@ -109,7 +109,7 @@ def regression_check(change: Change, limit: float) -> Check:
     """A slowdown fails when it is past the limit, and more than the spread of the repeats explains."""
     slowdown, latency = change.slowdown, change.latency
     passed = slowdown <= max(limit, change.noise)
-    spell = exact_time if latency.unit == "us" else "{:,.0f} cycles".format
+    spell = exact_time if latency.unit == "us" else f"{{:,.0f}} {latency.unit}".format
     verdict = f"{abs(slowdown):.2%} {'slower' if slowdown > 0 else 'faster'}" if slowdown else "Unchanged"
     noise = f", +/- {change.noise:.2%}" if latency.unit == "us" else ""
     sentences = [

@@ -136,7 +136,7 @@ class Pair(Record, kw_only=True):
     """One figure in two reports. None where a report lacks it, as with a layer that was added."""
 
     name: str
-    unit: Literal["cycles", "us", "bytes", "count", "accuracy", "rmse"]
+    unit: Literal["cycles", "instructions", "us", "bytes", "count", "accuracy", "rmse"]
     old: float | None
     new: float | None
     note: str = ""

@@ -42,7 +42,7 @@ def totals_table(change: Change) -> Table:
 
 
 def layers_table(change: Change) -> Table:
-    unit = "ESP32-S3 cycles" if change.latency.unit == "cycles" else "time"
+    unit = "time" if change.latency.unit == "us" else f"ESP32-S3 {change.latency.unit}"
     rows = [_row(pair) for pair in change.layers]
     return Table(f"Layers: {unit}, {change.basis}", ("Layer", "Old", "New", "Change"), rows)
 

@@ -16,6 +16,7 @@ CACHE_BYTES = 32 * 1024
 """ESP-IDF's default data cache, which the stock firmware keeps."""
 PSRAM_CYCLES_PER_BYTE = 3.8
 """Octal PSRAM at 240 MHz, in the stock firmware's 32-byte lines. Quad PSRAM takes about 8."""
+REVISION = 2
 _PROBE_MACS = 8_000_000
 
 
@@ -42,6 +43,8 @@ class Estimate(msgspec.Struct, kw_only=True, frozen=True):
     psram_penalty_cycles: int
     """What to add to `cycles` on a board with PSRAM, for the buffers that find no room in internal RAM."""
     layers: list[LayerCost]
+    revision: int = 1
+    """Of the cycle model's costs. Cycles from different revisions can't be compared."""
 
     def microseconds(self, mhz: int) -> float:
         return self.cycles / mhz
@@ -74,6 +77,7 @@ def estimate(program: Program) -> Estimate:
         arena_bytes=program.kernels.plan.size,
         psram_penalty_cycles=round(_psram_traffic(program) * PSRAM_CYCLES_PER_BYTE),
         layers=layers,
+        revision=REVISION,
     )
 
 

@@ -4,6 +4,7 @@ The figures are `esp32.idf_heap_info` on the images named, run in a chip emulato
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from hil.xtensa.ram import Footprint, Ram, Region, Shortage, shortage
@@ -24,44 +25,36 @@ PROGRAM_BYTES = 50_000
 """The data of a user's program that a module should find room beside."""
 
 _HEAP_BYTES = 64_000
-_AGENT_BYTES = 14_000
+_AGENT_BYTES = 23_500
 """On any board, the agent or a small program is there first."""
+_KEPT_BYTES = 600
+"""What drivers keep after their first use, such as that of the SHA unit."""
 
 
-def _ram(*code: int, data_only: int = 0, psram: int = 0) -> Ram:
-    *main, slow = map(Region, code)
-    regions = Region(psram, code=False), *main, Region(data_only, code=False), slow
-    return Ram(regions, _HEAP_BYTES, _AGENT_BYTES)
+def _ram(main: int, *, more: int = 0, data_only: int = 0, rtc: Region, psram: int = 0) -> Ram:
+    internal = Region(main - _KEPT_BYTES), Region(more), Region(data_only, code=False), rtc
+    return Ram((Region(psram, code=False), *internal), _HEAP_BYTES, _AGENT_BYTES)
 
 
-def _on_1_23(main: int, data_only: int = 0, psram: int = 0) -> Ram:
-    """It runs no code from the RTC's RAM, which comes last on the others."""
-    regions = Region(psram, code=False), Region(main), Region(data_only, code=False), Region(7712, code=False)
-    return Ram(regions, _HEAP_BYTES, _AGENT_BYTES)
+_V1_23 = partial(_ram, rtc=Region(7712, code=False))
+_V1_26 = partial(_ram, more=21_572, data_only=32_032, rtc=Region(7688))
+_V1_28 = partial(_ram, data_only=32_032, rtc=Region(7716))
+_SMALLEST_PSRAM = 2_029_180
+"""Of a board with 2 MB. The others have 8."""
 
-
-BARE = {
-    "1.23": _on_1_23(187_764, data_only=11_088),
-    "1.26": _ram(150_204, 21_572, 7688, data_only=32_032),
-    "1.28": _ram(172_932, 7716, data_only=32_032),
-}
-WIFI = {
-    "1.23": _on_1_23(159_388),
-    "1.26": _ram(105_856, 21_572, 7688, data_only=32_032),
-    "1.28": _ram(127_864, 7716, data_only=32_032),
-}
+BARE = {"1.23": _V1_23(187_764, data_only=11_088), "1.26": _V1_26(150_204), "1.28": _V1_28(172_932)}
+WIFI = {"1.23": _V1_23(159_388), "1.26": _V1_26(105_856), "1.28": _V1_28(127_864)}
 BESIDE_PROGRAM = {version: replace(ram, heap_used=PROGRAM_BYTES + 2000) for version, ram in BARE.items()}
 PSRAM = {
-    "1.23": _on_1_23(220_532, data_only=11_048, psram=8_320_372),
-    "1.26": _ram(183_296, 21_572, 7688, data_only=32_032, psram=8_320_372),
-    "1.28": _ram(205_916, 7716, data_only=32_032, psram=2_029_180),
+    "1.23": _V1_23(220_532, data_only=11_048, psram=_SMALLEST_PSRAM),
+    "1.26": _V1_26(183_296, psram=_SMALLEST_PSRAM),
+    "1.28": _V1_28(205_916, psram=_SMALLEST_PSRAM),
 }
 PSRAM_AND_WIFI = {
-    "1.23": _on_1_23(142_172, psram=8_320_372),
-    "1.26": _ram(138_952, 21_572, 7688, data_only=32_032, psram=8_320_372),
-    "1.28": _ram(160_952, 7716, data_only=32_032, psram=2_029_180),
+    "1.23": _V1_23(142_172, psram=_SMALLEST_PSRAM),
+    "1.26": _V1_26(138_952, psram=_SMALLEST_PSRAM),
+    "1.28": _V1_28(160_952, psram=_SMALLEST_PSRAM),
 }
-
 WIFI_TRAFFIC = {version: replace(ram, spare=32_000) for version, ram in WIFI.items()}
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import hil
+from hil.device.layout import padded
 from hil.engines.build import build_program
+from hil.engines.compiler import compile_source, device_source
 from hil.model.config import CNN1DConfig
 from hil.model.forward import activate
 from hil.quant import reference
@@ -72,6 +74,8 @@ def every_call_on_a_target(port):
                 np.testing.assert_array_equal(output, wanted[layer.name][0])
             assert len(target.time_layers(levels[0])) == len(model.quantized.layers)
 
+            assert target.inspect().damaged == []
+
             raw = reference.to_raw(model.quantized.input_scale, levels[1] * 1.01)
             odd = np.resize(np.float32([np.nan, np.inf, -np.inf, -0.0, 1e-45, -3e38]), raw.shape)
             for window in raw, odd, np.clip(raw, -32768, 32767).astype(np.int16):
@@ -79,6 +83,28 @@ def every_call_on_a_target(port):
                 np.testing.assert_array_equal(scores, model.scores(window[None])[0])
                 np.testing.assert_allclose(answer.ravel(), model.predict(window[None]).ravel(), rtol=1e-5)
         assert target.events == []
+
+
+@job
+def reserving_ram(port):
+    """With no native emitter, a function of bytecode stands in for the viper one. Both are laid out alike."""
+    mpy = compile_source("def reserved():\n    pass", None)
+    before = next(mpy[: -size - 1] for size in range(4, 16) if mpy[-size - 1] == size << 3)
+    setting = f"""
+import sys
+class esp32:
+    HEAP_EXEC = 1
+    idf_heap_info = lambda kind: [(0, 100_000, 90_000, 0)]
+sys.modules["esp32"] = esp32
+_PSRAM = _SRAM = 0, 1 << 62
+_ALIAS, _RESERVER, _SIZES, _BY_USE = 0, ({before}, b""), (5000, 300, 2000), (2, 0, 1)
+scores, _address = None, id
+"""
+    internal = device_source("internal.py").replace("size << 3 | 2", "size << 3")
+    check = "show(sorted((index, len(each)) for index, each in _internal_buffers().items()))"
+    with connect(port) as target:
+        found = shown(target, "\n".join([setting, device_source("layout.py"), internal, check]))
+    assert found == [[[1, padded(300)], [2, padded(2000)]]]
 
 
 @job
