@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import zlib
+from collections.abc import Callable
 
 import msgspec
 
@@ -33,18 +34,22 @@ def probe(repl: RawRepl) -> Firmware:
     return msgspec.convert(repl.evaluate(device_source("probe.py"), "probe()"), Firmware)
 
 
-def start_agent(repl: RawRepl) -> None:
+def start_agent(fresh_repl: Callable[[], RawRepl]) -> RawRepl:
+    """Start the agent in a fresh interpreter, and return that one's REPL."""
     name, _ = _compiled()
     command = (
         f"import sys;sys.path.insert(0,{FOLDER!r})\n"
         f"try:import {name} as _a\nfinally:sys.path.pop(0)\n_a.serve()"
     )
-    ready = b"hil agent ready"
+    ready, repl = b"hil agent ready", fresh_repl()
     if repl.launch(command, ready) or repl.launch(command, ready):
-        return
+        return repl
     _install(repl)
+    # The installer's text would keep 10 kB of the heap.
+    repl = fresh_repl()
     if not any(repl.launch(command, ready) for _ in range(3)):
         raise LinkLost("stopped", "the agent did not start")
+    return repl
 
 
 def _install(repl: RawRepl) -> None:

@@ -105,8 +105,7 @@ class Session(ABC):
                 raise
 
     def _start(self) -> Channel:
-        repl = self._fresh_repl()
-        start_agent(repl)
+        repl = start_agent(self._fresh_repl)
         self.channel = channel = Channel(repl.wire, self.patience)
         if self._freq_mhz:
             try:

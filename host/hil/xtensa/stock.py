@@ -25,7 +25,7 @@ PROGRAM_BYTES = 50_000
 """The data of a user's program that a module should find room beside."""
 
 _HEAP_BYTES = 64_000
-_AGENT_BYTES = 23_500
+_AGENT_BYTES = 12_000
 """On any board, the agent or a small program is there first."""
 _KEPT_BYTES = 600
 """What drivers keep after their first use, such as that of the SHA unit."""
