@@ -1,4 +1,4 @@
-# The agent's commands for the model. Each takes the request's bytes, then its arguments.
+# The agent's commands for the loaded module. Each takes the request's bytes, then its arguments.
 import builtins
 import gc
 import io
@@ -7,9 +7,22 @@ import sys
 from array import array
 from time import ticks_cpu, ticks_diff, ticks_us
 
-_LEVELS = 98  # ord("b")
-_model = None
-_window = None
+from uctypes import addressof, bytearray_at
+
+# A call with *arguments would allocate, and the collector might then run between the readings.
+_TIMED = """def timed(function, %s):
+ coarse, fine = ticks_us, ticks_cpu
+ start_us = coarse()
+ start = fine()
+ function(%s)
+ end = fine()
+ end_us = coarse()
+ return pack("<ii", ticks_diff(end_us, start_us), ticks_diff(end, start))"""
+_timers = {}
+_module = None
+_input = None
+_input_bytes = None
+_plan = None
 _found_hz = None
 
 
@@ -30,80 +43,87 @@ def describe(_: bytes) -> dict:
     return probe()
 
 
-def load(_: bytes, folder: "str | None", name: str) -> str:
+def load(_: bytes, folder: "str | None", name: str, input_bytes: int) -> str:
     "Import a module, from `folder` or as a user's program would, and return its file."
-    global _model
+    global _module, _input, _input_bytes
     gc.collect()
     path = sys.path[:]
     if folder:
         sys.path.insert(0, folder)
     try:
-        _model = __import__(name)
+        _module = __import__(name)
     finally:
         sys.path[:] = path
-    return _model.__file__
+    _input = array("f", range((input_bytes + 3) // 4))
+    _input_bytes = bytearray_at(addressof(_input), input_bytes)
+    return _module.__file__
 
 
-def store(data: bytes, kind: str, count: int, start: int) -> None:
-    "Keep part of a window of `count` values, from the value at `start`."
-    global _window
-    if start == 0:
-        _window = None
-        _window = bytearray(count) if kind == "b" else array(kind, range(count))
-    values = data if kind == "b" else array(kind, data)
-    _window[start : start + len(values)] = values
+def store(data: bytes, typecode: str, length: int, start: int) -> None:
+    "Write the input from the byte at `start`."
+    # One array serves every type, since the collector may keep one that was dropped, and a second one may
+    # not fit. An array starts with three machine words: its type, its typecode and its length.
+    word = struct.calcsize("P")
+    struct.pack_into("PP", bytearray_at(id(_input) + word, 2 * word), 0, ord(typecode), length)
+    _input_bytes[start : start + len(data)] = data
 
 
-def _timed_run(first: int, last: int) -> bytes:
-    # Nothing between the readings allocates, so the collector can't run there.
-    run, arena, directory, scores = _model._run, _model._arena, _model._directory, _model.scores
-    microseconds, cycles = ticks_us, ticks_cpu
-    start_us = microseconds()
-    start_cycles = cycles()
-    run(arena, directory, scores, first, last)
-    end_cycles = cycles()
-    end_us = microseconds()
-    return struct.pack("<ii", ticks_diff(end_us, start_us), ticks_diff(end_cycles, start_cycles))
+def _resolved(function: str, arguments: list) -> list:
+    "The function, and then its arguments."
+    arguments.insert(0, function)
+    return [
+        _input if each is None else getattr(_module, each) if isinstance(each, str) else each
+        for each in arguments
+    ]
 
 
-def _load_window() -> None:
-    _model._load(_model._arena, _model._directory, _window, _LEVELS)
+def _timer(count: int) -> object:
+    if count not in _timers:
+        names = ",".join(["a" + str(index) for index in range(count)])
+        scope = {"ticks_us": ticks_us, "ticks_cpu": ticks_cpu, "ticks_diff": ticks_diff, "pack": struct.pack}
+        exec(_TIMED % (names, names), scope)
+        _timers[count] = scope["timed"]
+    return _timers[count]
 
 
-def infer(data: bytes, count: int, layers: int) -> bytes:
-    "Times and scores for each of the `count` windows in `data`, or for the stored one."
+def plan(_: bytes, calls: list, result: list) -> None:
+    "Keep the calls that `stream` makes, and what it reads after them."
+    global _plan
+    _plan = [(_timer(len(given)), _resolved(name, given), timed) for name, given, timed in calls], result
+
+
+def stream(data: bytes, count: int, typecode: str, length: int) -> bytes:
+    "The times and the result for each of the `count` inputs in `data`, or for the stored one."
     size = len(data) // count
-    results = []
+    calls, result = _plan
+    replies = []
     for index in range(count):
         if index:
             sys.stdout.buffer.write(TICK)
-        if data:
-            store(data[index * size : (index + 1) * size], "b", size, 0)
-        _load_window()
-        results.append(_timed_run(0, layers) + bytes(_model.scores))
-    return b"".join(results)
+        store(memoryview(data)[index * size : (index + 1) * size], typecode, length, 0)
+        reply = b""
+        for timer, arguments, timed in calls:
+            times = timer(*arguments)
+            reply += times if timed else b""
+        replies.append(reply + peek(b"", *result))
+    return b"".join(replies)
 
 
-def time_layers(_: bytes, layers: int) -> bytes:
-    _load_window()
-    return b"".join([_timed_run(layer, layer + 1) for layer in range(layers)])
+def call(_: bytes, function: str, arguments: list) -> bytes:
+    "The first letter of the type that it returns, and the numbers in that."
+    resolved = _resolved(function, arguments)
+    value = resolved[0](*resolved[1:])
+    numbers = value if isinstance(value, list) else [] if value is None else [value]
+    return type(value).__name__[0].encode() + b"".join([struct.pack("<d", each) for each in numbers])
 
 
-def peek(_: bytes, offset: int, size: int) -> bytes:
-    return bytes(_model._arena[offset : offset + size])
+def peek(_: bytes, variable: str, offset: int, size: int) -> bytes:
+    return bytes(bytearray_at(addressof(getattr(_module, variable)) + offset, size))
 
 
 def inspect(_: bytes) -> list:
     "The address of each buffer, and the indices of those that were written to where they should not be."
-    return [[_model._address(memory) for memory in _model._guarded], _model._damaged()]
-
-
-def predict(_: bytes) -> bytes:
-    "The scores, the first letter of the answer's type, and the answer."
-    answer = _model.predict(_window)
-    values = answer if isinstance(answer, list) else [answer]
-    kind = type(answer).__name__[0].encode()
-    return bytes(_model.scores) + kind + b"".join([struct.pack("<d", value) for value in values])
+    return [[_module._address(memory) for memory in _module._guarded], _module._damaged()]
 
 
 def execute(source: bytes) -> bytes:
@@ -117,7 +137,7 @@ def execute(source: bytes) -> bytes:
 
     builtins.print = capture
     try:
-        exec(source, {"__name__": "__main__", "model": _model})
+        exec(source, {"__name__": "__main__", "model": _module})
     finally:
         builtins.print = show
     return printed.getvalue().encode()

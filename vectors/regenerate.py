@@ -12,17 +12,20 @@ from pathlib import Path
 
 import numpy as np
 
+from hil.api.models import train_model
 from hil.data.dataset import Windows
 from hil.data.synthetic import vibration_demo
 from hil.data.vectors_file import save_vectors
-from hil.harness.vectors import edge_cases, generated, spread
-from hil.model.cnn import CNN1D
-from hil.model.config import CNN1DConfig
-from hil.model.graph import Add, Pool, Window
-from hil.quant.model import Model
-from hil.quant.quantize import quantize
-from hil.store.model_file import FORMAT, save_model, vectors_path
-from hil.workflows import train_model
+from hil.formats.model_file import FORMAT, save_model, vectors_path
+from hil.graph.cnn import CNN1D
+from hil.graph.config import CNN1DConfig
+from hil.graph.model import Model
+from hil.graph.network import layer
+from hil.graph.ops.add import Add
+from hil.graph.ops.max_pool import MaxPool
+from hil.graph.sliding import Sliding
+from hil.passes.quantize import quantize
+from hil.verify.vectors import edge_cases, generated, spread
 
 FOLDER = Path(__file__).parent / f"format{FORMAT}"
 
@@ -41,8 +44,11 @@ def residual_regression() -> tuple[Model, Windows]:
     )
     graph = CNN1D(config).graph
     first, second, average, dense = graph.layers
-    add, pool = Add("add", (first.name, second.name)), Pool("pool", ("add",), "max", Window(3, 1, 1, 1, 1))
-    graph = replace(graph, layers=(first, second, add, pool, replace(average, inputs=("pool",)), dense))
+    add, pool = (
+        layer("add", Add(), first.name, second.name),
+        layer("pool", MaxPool(Sliding(3, 1, 1, 1, 1)), "add"),
+    )
+    graph = graph.with_layers([first, second, add, pool, replace(average, inputs=("pool",)), dense])
     model = quantize(graph, np.random.default_rng(0).standard_normal((64, 20, 3), np.float32), trained=False)
     return model, generated(model, 12, seed=0)
 
@@ -55,7 +61,7 @@ def main() -> None:
             continue
         model, windows = make()
         save_model(model, path)
-        save_vectors(vectors_path(path), windows, model.labels)
+        save_vectors(vectors_path(path), windows, model.labels, model.digest)
         scores = {"vectors": model.scores(windows.x).tolist()}
         scores |= {name: model.scores(window[None]).tolist() for name, window in edge_cases(model).items()}
         path.with_suffix(".scores.json").write_text(json.dumps(scores) + "\n")

@@ -1,25 +1,25 @@
 # The public Python API. lazy_loader reads this file, so it is also what `import hil` gives.
+from .api.assessment import assess, summarize
+from .api.benchmarking import bench
+from .api.job import run_job
+from .api.models import Fitted, import_onnx, load_model, train_model
+from .api.prepare import run
+from .api.shipping import deploy, export
 from .data.dataset import Dataset, Windows
 from .data.load import load_dataset
 from .data.options import DataOptions
 from .errors import CheckError, DeviceError, HilError, InputError
-from .harness.bench import bench
-from .harness.change import compare
-from .harness.fitting import assess
-from .harness.gate import Gate
-from .harness.install import deploy, export
-from .harness.prepare import run
-from .harness.results import Report
-from .harness.stored import read_report
-from .harness.summary import summarize
-from .model.cnn import CNN1D
-from .model.config import CNN1DConfig
-from .model.conv import conv1d
-from .quant.model import Model
-from .report.folder import write_reports
+from .formats.report import Report
+from .formats.report_file import read_report
+from .gate.change import compare
+from .gate.gating import Gate
+from .graph.cnn import CNN1D
+from .graph.config import CNN1DConfig
+from .graph.conv1d import conv1d
+from .graph.model import Model
+from .render.folder import write_reports
 from .targets.base import Target
 from .targets.connect import connect
-from .workflows import Fitted, import_onnx, load_model, train_model
 
 __all__ = [
     "CNN1D",
@@ -48,6 +48,7 @@ __all__ = [
     "load_model",
     "read_report",
     "run",
+    "run_job",
     "summarize",
     "train_model",
     "write_reports",

@@ -1,10 +1,14 @@
 """Failures that a user can act on. Each message names the cause and the remedy."""
 
+from typing import Any
+
 
 class HilError(Exception):
     """Base of every failure that the CLI reports without a traceback."""
 
     exit_code = 2
+    report: Any = None
+    """From `run_job`: the `Report` of the run that this ended."""
 
 
 class InputError(HilError, ValueError):

@@ -9,28 +9,30 @@ import numpy as np
 import pytest
 from numpy.typing import ArrayLike
 
-from hil.engines.build import build_program
-from hil.engines.program import Program
+from hil.api.models import load_model
+from hil.api.prepare import prepare
+from hil.costs.estimate import estimate
+from hil.engines.build import build_program, for_arch
+from hil.engines.catalogue import engine_refusal
+from hil.engines.model_program import ModelProgram
 from hil.errors import DeviceError, HilError, InputError
 from hil.files import PathLike
-from hil.harness import speed, timing, vectors
-from hil.harness.comparison import Comparison
-from hil.harness.gate import Gate, budget_check
-from hil.harness.limits import parse_latency
-from hil.harness.prepare import prepare
-from hil.harness.proof import intact, load_proven
-from hil.harness.refusal import engine_refusal
-from hil.harness.results import DEFAULT_MHZ, Report
-from hil.model.config import CNN1DConfig
-from hil.model.layout import Layout, channels_last, real_array
-from hil.model.quality import answers
+from hil.formats.report import DEFAULT_MHZ, Report
+from hil.gate import speed
+from hil.gate.gating import Gate, budget_check
+from hil.gate.limits import parse_latency
+from hil.graph.axes import Layout, channels_last, real_array
+from hil.graph.config import CNN1DConfig
+from hil.graph.model import Model
+from hil.printable import printable
 from hil.progress import silent
-from hil.quant.model import Model
-from hil.report.text import duration, printable, target_line
+from hil.render.text import duration, target_line
 from hil.targets.base import Target
 from hil.targets.connect import connect
-from hil.targets.estimate import estimate
-from hil.workflows import load_model
+from hil.verify import timing, vectors
+from hil.verify.comparison import Comparison
+from hil.verify.driver import Driver
+from hil.verify.proof import intact, load_proven
 
 _GENERATED_WINDOWS = 16
 _SLOWEST_LAYERS = 5
@@ -44,7 +46,8 @@ class Device:
         self.failed = False
         """Whether the device or the link failed, after which the connection is not used again."""
         self._target, self._freq_mhz = target, freq_mhz
-        self._loaded: Program | None = None
+        self._loaded: Driver | None = None
+        self._for_board: ModelProgram
 
     def __str__(self) -> str:
         return printable(target_line(self.info))
@@ -57,30 +60,29 @@ class Device:
         __tracebackhide__ = True
         self._skip_unless_runs(engine)
         model = model if isinstance(model, Model) else load_model(model)
-        program, self._loaded = build_program(model, engine, self.info.arch), None
+        self._loaded, self._for_board = None, build_program(model, engine)
         with self._watched():
-            load_proven(self._target, program)
-        self._loaded = program
+            self._loaded = load_proven(self._target, for_arch(self._for_board, self.info.arch))
         return model
 
     def infer(self, windows: ArrayLike, layout: Layout | None = None) -> np.ndarray:
         """The device's int32 scores: `(N, outputs)`, or `(outputs,)` for one window."""
         batch, single = self._batch(windows, layout)
         with self._watched():
-            levels = self._program.model.levels(batch)
-            scores = np.array([inference.scores for inference in self._target.infer(levels)])
+            levels = self._driver.model.levels(batch)
+            scores = np.array([inference.scores for inference in self._driver.infer(levels)])
         return scores[0] if single else scores
 
     def predict(self, windows: ArrayLike, layout: Layout | None = None) -> np.ndarray:
         """The answers that the device's scores give: indices into the labels, or a regression's values."""
-        model, scores = self._program.model, self.infer(windows, layout)
-        found = answers(model.graph, model.real(np.atleast_2d(scores)))
+        model, scores = self._driver.model, self.infer(windows, layout)
+        found = model.task.answers(model.real(np.atleast_2d(scores)))
         return found[0] if scores.ndim == 1 else found
 
     def execute(self, source: str) -> str:
         """Run MicroPython, which sees the loaded module as `model`, and return what it printed."""
         __tracebackhide__ = True
-        if self.info.kind == "emu":
+        if not self.info.runs_python:
             pytest.skip("the cycle model runs no Python: give --hil-sim or --hil-port=PORT")
         with self._watched():
             return self._target.execute(textwrap.dedent(source))
@@ -90,31 +92,28 @@ class Device:
     ) -> None:
         """Every score equals the host's, bit for bit. The default windows are generated and edge cases."""
         __tracebackhide__ = True
-        program, names = self._program, {}
+        driver = self._driver
         if windows is None:
-            edges = vectors.edge_cases(program.model)
-            generated = vectors.generated(program.model, _GENERATED_WINDOWS, seed=0).x
+            edges = vectors.edge_cases(driver.model)
+            generated = vectors.generated(driver.model, _GENERATED_WINDOWS, seed=0).x
             batch = np.concatenate([generated, list(edges.values())])
-            names = {index: f" ({name})" for index, name in enumerate(edges, len(generated))}
+            names = ["generated"] * len(generated) + list(edges)
         else:
             batch, _ = self._batch(windows, layout)
-        comparison = Comparison(self._target, program, batch)
+            names = ["given"] * len(batch)
+        comparison, where = Comparison(driver, batch, names), f"{driver.program.engine} on {self}"
         with self._watched():
             comparison.stream(silent)
             comparison.call_predict([0], silent)
             first, memory = comparison.first_mismatch(), intact(self._target.inspect().damaged)
         if not memory.passed:
-            raise AssertionError(printable(f"With {program.engine} on {self}: {memory.detail}"))
+            raise AssertionError(printable(f"With {where}: {memory.detail}"))
         if first:
-            index, found = first
             raise AssertionError(
                 f"{len(comparison.differences)} of {len(batch)} windows differ from the reference, "
-                f"with {program.engine} on {self}.\n"
-                f"Window {index}{names.get(index, '')} first differs in {found.layer} at step {found.step}, "
-                f"channel {found.channel}: the device gave {found.device} and the reference "
-                f"{found.reference}.\n"
-                f"  device scores:    {comparison.scores[index]}\n"
-                f"  reference scores: {comparison.wanted[index]}"
+                f"with {where}.\n{first}\n"
+                f"  device scores:    {comparison.scores[first.vector]}\n"
+                f"  reference scores: {comparison.wanted[first.vector]}"
             )
 
     def assert_latency(self, budget: str) -> None:
@@ -128,7 +127,7 @@ class Device:
         if not check.passed:
             slowest = sorted(layers, key=layers.__getitem__, reverse=True)[:_SLOWEST_LAYERS]
             raise AssertionError(
-                f"Over budget with {self._program.engine}: {check.detail}\n"
+                f"Over budget with {self._driver.program.engine}: {check.detail}\n"
                 f"The slowest layers, {found.basis}:\n"
                 + "\n".join(f"  {printable(name)}: {duration(layers[name])}" for name in slowest)
             )
@@ -136,20 +135,22 @@ class Device:
     def assert_passes(
         self, model: Model | PathLike, gate: Gate | None = None, *, engine: str = "viper", **settings: Any
     ) -> Report:
-        """Do all that `hil run` does, replacing any loaded model. `settings` are those of `prepare`."""
+        """Do all that `hil run` does, replacing any loaded model. `settings` are those of `hil.run`."""
         __tracebackhide__ = True
         self._skip_unless_runs(engine)
-        run, self._loaded = prepare(model, engine=engine, **settings), None
-        run.report.freq_mhz = self._freq_mhz
+        run, self._loaded = (
+            prepare(model, engine=engine, gate=gate, freq_mhz=self._freq_mhz, **settings),
+            None,
+        )
         with self._watched():
-            report = (gate or Gate()).apply(run.on(self._target))
+            report = run.on(self._target)
         if not report.passed:
             lines = [f"{check.name}: {check.detail}" for check in report.checks if not check.passed]
             raise AssertionError(printable("\n".join([f"Failed with {engine} on {self}.", *lines])))
         return report
 
     @property
-    def _program(self) -> Program:
+    def _driver(self) -> Driver:
         if self._loaded is None:
             raise InputError("This test has loaded no model. Call hil_target.load(model) first.")
         return self._loaded
@@ -169,7 +170,7 @@ class Device:
 
     def _batch(self, windows: ArrayLike, layout: Layout | None) -> tuple[np.ndarray, bool]:
         """`(N, T, C)`, and whether one bare window was given."""
-        array, shape = real_array("windows", windows), self._program.model.graph.input_shape
+        array, shape = real_array("windows", windows), self._driver.model.graph.input_shape
         single = array.shape in (tuple(shape), shape[::-1], (shape.size,))
         if single:
             array = array.reshape(1, *shape) if array.ndim == 1 else array[None]
@@ -178,14 +179,14 @@ class Device:
 
     def _speed(self) -> tuple[speed.Speed, dict[str, float]]:
         """The latency that `hil run` would gate, and each layer's microseconds."""
-        program, target = self._program, self._target
-        if self.info.kind == "board":
+        driver = self._driver
+        if self.info.measures:
             with self._watched():
-                timing.warm_up(target, program)
-                repeats, times = timing.repeated_times(target, program), timing.layer_times(target, program)
-            names = [layer.name for layer in program.model.quantized.layers]
+                timing.warm_up(driver)
+                repeats, times = timing.repeated_times(driver), timing.layer_times(driver)
+            names = [layer.name for layer in driver.model.quantized.layers]
             return speed.measured(repeats), dict(zip(names, times, strict=True))
-        cost, mhz = estimate(build_program(program.model, program.engine)), self._freq_mhz or DEFAULT_MHZ
+        cost, mhz = estimate(self._for_board), self._freq_mhz or DEFAULT_MHZ
         return speed.modelled(cost.cycles, mhz), {layer.name: layer.cycles / mhz for layer in cost.layers}
 
 

@@ -12,11 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from hil.api.models import train_model
 from hil.data.load import load_dataset
-from hil.model.forward import scores
-from hil.model.quality import quality
 from hil.train.fp8 import FP8_KINDS, with_fp8_weights
-from hil.workflows import train_model
 
 # The least accuracy, or for a regression the largest RMSE.
 GOALS = {
@@ -32,8 +30,8 @@ GOALS = {
 def qualities(model, windows, targets):
     """Float, each FP8 format, then int8."""
     graphs = [model.graph, *(with_fp8_weights(model.graph, kind) for kind in FP8_KINDS)]
-    results = [*(scores(graph, windows) for graph in graphs), model.real(model.scores(windows))]
-    return [quality(model.graph, result, targets) for result in results]
+    results = [*(graph.scores(windows) for graph in graphs), model.real(model.scores(windows))]
+    return [model.task.quality(result, targets) for result in results]
 
 
 def measure(path, seeds):

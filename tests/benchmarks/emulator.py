@@ -6,11 +6,14 @@ from time import process_time
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from hil.api.models import load_model
+from hil.costs.estimate import estimate
 from hil.engines.build import build_program
-from hil.quant import reference
+from hil.graph.tensor import INPUT
 from hil.targets.emu import ModelledModule
-from hil.targets.estimate import estimate
-from hil.workflows import load_model
+from support.driving import network_cost
 
 MODELS = Path(__file__).parents[2] / "vectors" / "models"
 WARM_UP = 2
@@ -28,12 +31,14 @@ def main(engine="viper"):
         module = ModelledModule(program)
         levels = model.probes[:1]
         for _ in range(WARM_UP):
-            module.infer(levels[0])
+            network_cost(module, program, levels[0])
         start, instructions = process_time(), 0
         while process_time() - start < 0.3:
-            instructions += module.infer(levels[0]).instructions
+            instructions += network_cost(module, program, levels[0]).instructions
         rate = instructions / (process_time() - start) / 1e6
-        np.testing.assert_array_equal(module.scores, reference.scores(model.quantized, levels)[0])
+        np.testing.assert_array_equal(
+            np.frombuffer(module.read(program.scores), "<i4"), model.quantized.scores(levels, INPUT)[0]
+        )
         print(
             f"{path.stem:12}{figures.instructions:14,}{figures.code_bytes:12,}{estimating:12.2f}{rate:18.1f}"
         )

@@ -10,12 +10,12 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 
-from hil.harness.gate import Gate
-from hil.harness.prepare import prepare
-from hil.model.config import CNN1DConfig
-from hil.report.folder import write_reports
+from hil.api.models import load_model
+from hil.api.prepare import prepare
+from hil.gate.gating import Gate
+from hil.graph.config import CNN1DConfig
+from hil.render.folder import write_reports
 from hil.targets.connect import connect
-from hil.workflows import load_model
 
 RUNS = 50
 LENGTH, LONGER = 64, 68

@@ -12,10 +12,11 @@ from pathlib import Path
 TESTS = Path(__file__).parents[1]
 sys.path[0] = str(TESTS)
 
+from hil.api.models import load_model  # noqa: E402
 from hil.engines.build import build_program  # noqa: E402
 from hil.link.channel import BLOCK_BYTES  # noqa: E402
 from hil.targets.connect import connect  # noqa: E402
-from hil.workflows import load_model  # noqa: E402
+from support.driving import driver  # noqa: E402
 from support.standin import Impostor, StandIn  # noqa: E402
 from support.standin.runs import assert_right, random_levels, run_hil, tiny_program  # noqa: E402
 
@@ -46,7 +47,7 @@ def _speed_on(board, name):
         program = build_program(load_model(CONFIG), "viper", target.info.arch)
         _, push = timed(lambda: target.load(program))
         levels = random_levels(program, 1000)
-        results, stream = timed(lambda: list(target.infer(levels)))
+        results, stream = timed(lambda: list(driver(target).infer(levels)))
     assert_right(program, levels, results)
     target, next_connect = timed(lambda: connect(port=board.port))
     with target:
@@ -83,7 +84,7 @@ def leaks():
                 program = tiny_program(target.info.arch, run % 2)
                 target.load(program)
                 levels = random_levels(program, 4)
-                assert_right(program, levels, target.infer(levels))
+                assert_right(program, levels, driver(target).infer(levels))
                 free.append(target.info.free_code_bytes)
         files = len(board.files())
     print(f"free executable RAM at the start of 100 runs: {min(free):,} to {max(free):,}; {files} files left")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from hil.api.models import load_model
+from hil.costs.estimate import estimate
 from hil.engines.build import build_program
-from hil.targets.estimate import estimate
-from hil.workflows import load_model
 from support.graphs import BENCHMARKS, benchmark_model
 from support.shapes import SHAPES
 
@@ -17,7 +17,7 @@ COLUMNS = ("MACs", "cycles", "cycles/MAC", "predict/run", "code bytes", "arena b
 def row(name, model):
     graph, program = model.quantized, build_program(model, "simd")
     figures = estimate(program)
-    weights = sum(layer.weight.size for layer in graph.layers if hasattr(layer, "weight"))
+    weights = sum(node.op.weight.size for node in graph.layers if hasattr(node.op, "weight"))
     cells = (
         f"{graph.macs:,}",
         f"{figures.cycles:,}",

@@ -37,7 +37,7 @@ def torch_layers(config, network):
     """The network as (name in torch.nn, arguments) pairs, and its weights in PyTorch's order."""
     layers = []
     for block in config.blocks:
-        window = block.window
+        window = block.sliding
         padding = window.pad_left
         if window.pad_left != window.pad_right:
             layers.append(("ConstantPad1d", ((window.pad_left, window.pad_right), 0.0)))
@@ -103,8 +103,8 @@ def torch_command(job_file, test_file, output):
 
 def torch_network(config):
     """What `torch_stepper` needs to start where hil does with seed 0."""
-    from hil.train.network import Network
     from hil.train.optimiser import BETAS, EPSILON
+    from hil.train.trainable import Network
     from hil.train.trainer import WEIGHT_DECAY
 
     adamw = {"betas": BETAS, "eps": EPSILON, "weight_decay": WEIGHT_DECAY}
@@ -120,13 +120,13 @@ def recorded_training(data, config, steps):
         graph = fit(data.train, data.labels, config=config, steps=steps)
     ours = [call.args[1:] for call in step.call_args_list]
     theirs = [(np.ascontiguousarray(x.swapaxes(1, 2)), targets, rate) for x, targets, rate in ours]
-    return ours, theirs, graph.mean, graph.std
+    return ours, theirs, graph.normalisation.mean, graph.normalisation.std
 
 
 def load(folder, name):
     """The data, and the network that hil chooses for it."""
     from hil.data.load import load_dataset
-    from hil.train.choose import choose_config
+    from hil.train.default_network import choose_config
     from hil.train.fit import data_keys
 
     data = load_dataset(folder / name)
@@ -136,7 +136,7 @@ def load(folder, name):
 def compare_steps(folder):
     from threadpoolctl import threadpool_limits
 
-    from hil.model.config import CNN1DConfig
+    from hil.graph.config import CNN1DConfig
     from hil.train.trainer import Trainer
 
     cases = {"FordA": load(folder, "FordA"), "rul.toml": (load(folder, "cmapss")[0], CNN1DConfig(**RUL))}
@@ -203,7 +203,7 @@ def command_seconds(command):
 
 def measure_scaling(folder):
     """Training and quantizing on a tenth of C-MAPSS, on all of it, and on ten copies."""
-    from hil.workflows import train_model
+    from hil.api.models import train_model
 
     data, _ = load(folder, "cmapss")
     for share in (0.1, 1, 10):

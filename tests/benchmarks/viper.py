@@ -3,15 +3,20 @@
 python tests/benchmarks/viper.py
 """
 
+import sys
 from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from hil.api.models import load_model
+from hil.costs.estimate import estimate
 from hil.engines.build import build_program
-from hil.model.config import CNN1DConfig
+from hil.graph.config import CNN1DConfig
 from hil.targets.emu import ModelledModule
-from hil.targets.estimate import estimate
-from hil.workflows import load_model
+from support.driving import network_cost
+from support.graphs import largest_layer
 
 MODELS = Path(__file__).parents[2] / "vectors" / "models"
 
@@ -57,14 +62,11 @@ def report(name, model):
     program = build_program(model)
     cost, graph = estimate(program), model.quantized
     noise = np.random.default_rng(0).choice([-127, 127], graph.input_shape)
-    saturated = ModelledModule(program).infer(noise).cycles
-    largest = max(
-        graph.shapes[layer.inputs[0]].size + graph.shapes[layer.name].size for layer in graph.layers
-    )
+    saturated = network_cost(ModelledModule(program), program, noise.astype(np.int8)).cycles
     print(
         f"{name:24}{graph.macs:10,}{cost.instructions / graph.macs:8.2f}{cost.cycles / graph.macs:8.2f}"
         f"{saturated / graph.macs:10.2f}{cost.code_bytes:8,}{cost.ram_bytes:9,}"
-        f"{cost.arena_bytes / (2 * largest + 4096):7.0%}"
+        f"{cost.arena_bytes / (2 * largest_layer(graph) + 4096):7.0%}"
     )
 
 

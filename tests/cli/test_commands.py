@@ -7,14 +7,17 @@ import sys
 import numpy as np
 import pytest
 
+from hil.api.models import load_model
 from hil.cli.main import COMMANDS, main
 from hil.engines.build import build_program
-from hil.harness.proof import first_difference
-from hil.quant.noise import layer_errors
+from hil.passes.noise import layer_errors
 from hil.targets.emu import Emu
-from hil.workflows import load_model
+from hil.verify.driver import Driver
+from hil.verify.proof import first_difference
 from support.graphs import MODELS, ROOT
 from support.systems import needs_simulator
+
+pytestmark = pytest.mark.slow
 
 GOLDEN = ROOT / "vectors" / "format1" / "classifier.npz"
 
@@ -151,7 +154,7 @@ def test_imported_models_run_on_both_engines(hil, sim, shared_data, name, length
     for target, engine in (sim, "viper"), (Emu(), "simd"):
         program = build_program(model, engine, target.info.arch)
         target.load(program)
-        assert first_difference(target, program, model.probes[0]) is None
+        assert first_difference(Driver(target, program), model.probes[0]) is None
 
 
 def test_import_matches_classes_to_outputs(hil, shared_data):

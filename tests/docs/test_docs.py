@@ -14,6 +14,8 @@ from hil.targets.interpreter import find_micropython
 from support.graphs import ROOT
 from support.systems import needs_simulator
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.errors import InputError
-from hil.harness.change import compare
-from hil.harness.gate import Gate
-from hil.targets.base import TargetInfo
+from hil.gate.change import compare
+from hil.gate.gating import Gate
+from hil.targets.info import TargetInfo
 from support.reports import CrashingEmu, WrongEmu, classifier, on_board, regressor, report, slowed
 
 STEADY = [1000, 1001, 999, 1002, 998, 1000, 1001]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.errors import InputError
-from hil.harness.limits import parse_accuracy, parse_latency, parse_regression, parse_rmse
+from hil.gate.limits import parse_accuracy, parse_latency, parse_regression, parse_rmse
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from hil.harness.gate import Gate
+from hil.gate.gating import Gate
 from support.graphs import BENCHMARKS, benchmark_model
 from support.reports import classifier, regressor
+
+pytestmark = pytest.mark.slow
 
 
 def noise(model):

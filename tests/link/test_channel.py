@@ -10,7 +10,7 @@ from hil.link.channel import Channel
 from hil.link.ports import Port
 from hil.link.repl import RawRepl, RemoteError
 from hil.link.wire import SerialWire
-from hil.targets.agent import start_agent
+from hil.targets.bootstrap import start_agent
 from support.standin import StandIn
 from support.standin.runs import wait_until
 
@@ -32,7 +32,7 @@ def raw_repl(board, patience=PATIENCE):
 @contextmanager
 def agent(**options):
     with StandIn(baud=None, pty=True, **options) as board, raw_repl(board) as repl:
-        start_agent(repl)
+        start_agent(lambda: repl)
         yield board, repl.wire, Channel(repl.wire, PATIENCE)
 
 

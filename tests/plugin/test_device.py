@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hil.errors import InputError
-from hil.harness.gate import Gate
-from hil.model.config import CNN1DConfig
+from hil.gate.gating import Gate
+from hil.graph.config import CNN1DConfig
 from hil.targets.connect import connect
 from hil.targets.emu import Emu
 from hil.testing import Device
@@ -44,7 +44,8 @@ def test_a_mismatch_names_the_window_the_layer_and_both_values():
     with pytest.raises(AssertionError, match="1 of 24 windows differ") as caught:
         device.assert_matches_reference()
     found = re.search(
-        r"Window 3 first differs in dense1.* gave (\S+) and the reference (\S+)\.", str(caught.value)
+        r"Vector 3 \(generated\) first differs in dense1.* gave (\S+) and the reference (\S+)\.",
+        str(caught.value),
     )
     assert int(found[1]) - int(found[2]) == 4000
 

@@ -17,6 +17,8 @@ from support.systems import needs_simulator
 EVERYWHERE = """
 import pytest
 
+pytestmark = pytest.mark.slow
+
 def test_any(hil_target):
     hil_target.load("net.toml")
     hil_target.assert_matches_reference()

@@ -2,7 +2,7 @@
 
 import capstone
 
-from hil.xtensa.table import decode
+from hil.xtensa.instruction_table import decode
 
 _CAPSTONE = capstone.Cs(capstone.CS_ARCH_XTENSA, capstone.CS_MODE_XTENSA_ESP32S3)
 

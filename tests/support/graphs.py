@@ -1,15 +1,22 @@
 """Models for tests: the benchmark configs, random configs and random graphs."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
 
-from hil.model.config import CNN1DConfig
-from hil.model.graph import INPUT, Add, Conv, Graph, Pool, Shape, Window
-from hil.quant.quantize import quantize
-from hil.workflows import load_model
+from hil.api.models import load_model
+from hil.graph.config import CNN1DConfig
+from hil.graph.network import FloatGraph, Node
+from hil.graph.operators import KINDS, FloatOperator
+from hil.graph.ops.conv import Conv
+from hil.graph.ops.to_levels import Normalise
+from hil.graph.sliding import Sliding
+from hil.graph.task import task_for
+from hil.graph.tensor import INPUT, Shape, Tensor
+from hil.passes.quantize import quantize
 
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "vectors" / "models"
@@ -21,6 +28,25 @@ seeds = st.integers(0, 2**32 - 1)
 @cache
 def benchmark_model(name):
     return load_model(MODELS / f"{name}.toml")
+
+
+def with_ops(graph, **ops):
+    """The graph with other operators in the nodes of those names."""
+    assert set(ops) <= {node.name for node in graph.nodes}
+    return replace(graph, nodes=tuple(replace(node, op=ops.get(node.name, node.op)) for node in graph.nodes))
+
+
+def with_int_ops(model, **ops):
+    return replace(model, quantized=with_ops(model.quantized, **ops))
+
+
+def ops_of(graph):
+    return {node.name: node.op for node in graph.nodes}
+
+
+def largest_layer(graph):
+    """The most values that a layer reads and writes."""
+    return max(sum(graph.shapes[name].size for name in node.inputs + node.outputs) for node in graph.layers)
 
 
 def hard_levels(model, seed=0, count=2):
@@ -72,48 +98,46 @@ def random_config(seed):
     return CNN1DConfig(**keys, fc_units=_pick(rng, [0, 0, 7, 32]))
 
 
-def random_graph_model(seed):
-    """What only an import makes: residual adds, free-standing pools, and layers with no ReLU."""
+def example_kinds():
+    """Every operator that offers an example. Nothing else has to list it."""
+    kinds = (kind for _, kind in sorted(KINDS.items()) if issubclass(kind, FloatOperator))
+    return [kind for kind in kinds if kind.example(np.random.default_rng(0), Shape(8, 4))]
+
+
+def random_graph_model(seed, including=None):
+    """Any operators in any order, and not only as a config lays them out."""
     rng = np.random.default_rng(seed)
-    first = shape = Shape(_pick(rng, [3, 8, 19, 32]), _pick(rng, [1, 3, 8, 16, 18]))
-    layers, current = [], INPUT
+    first = Shape(_pick(rng, [3, 8, 19, 32]), _pick(rng, [1, 3, 8, 16, 18]))
+    layers, tensors = [], {INPUT: Tensor(first)}
 
-    def append(kind, inputs, *fields):
-        nonlocal shape, current
-        layer = kind(f"layer{len(layers)}", inputs, *fields)
-        layers.append(layer)
-        shape, current = layer.output_shape(shape), layer.name
+    def append(op, *inputs):
+        name, results = f"layer{len(layers)}", op.outputs(*map(tensors.get, inputs))
+        outputs = (name, *(f"{name}.{index}" for index in range(1, len(results))))
+        layers.append(Node(name, op, inputs, outputs))
+        tensors.update(zip(outputs, results, strict=True))
+        return _pick(rng, outputs)
 
-    def conv(filters, window, groups=1, relu=None):
-        weight = rng.normal(size=(filters, window.size, shape.channels // groups)).astype(np.float32)
-        bias = rng.normal(0, 0.2, filters).astype(np.float32)
-        relu = bool(rng.integers(2)) if relu is None else relu
-        append(Conv, (current,), weight / np.float32(weight[0].size ** 0.5), bias, window, groups, relu)
+    def conv(filters, sliding):
+        return Conv.random(rng, (filters, sliding.size, tensors[current].shape.channels), sliding)
 
-    def window():
-        size = min(_pick(rng, [1, 2, 3, 5, 18]), shape.length)
-        return Window(
-            size, _pick(rng, [1, 2, size]), 1, *(int(pad) for pad in rng.integers(0, min(size, 3), 2))
-        )
-
-    for _ in range(rng.integers(1, 5)):
-        kind = _pick(rng, ["conv", "conv", "residual", "max", "avg"])
-        if kind == "conv":
-            groups, filters = _groups(rng, shape.channels)
-            conv(filters, window(), groups)
-        elif kind == "residual":
-            skipped = current
-            conv(shape.channels, Window(3, 1, 1, 1, 1))
-            append(Add, (skipped, current), bool(rng.integers(2)))
-        else:
-            append(Pool, (current,), kind, window())
-    if rng.integers(4) or shape.size > 64:
-        conv(3, Window(shape.length), relu=False)
+    current, kinds = INPUT, [_pick(rng, [Conv, Conv, *example_kinds()]) for _ in range(rng.integers(1, 5))]
+    if including:
+        kinds[rng.integers(len(kinds))] = including
+    for kind in kinds:
+        shape = tensors[current].shape
+        if example := kind.example(rng, shape):
+            # Further inputs are branches off the first.
+            branches = (conv(shape.channels, Sliding(3, 1, 1, 1, 1)) for _ in range(example.inputs - 1))
+            current = append(example.op, current, *(append(branch, current) for branch in branches))
+    shape = tensors[current].shape
+    if rng.integers(4) or shape.size > 64 or len(layers[-1].outputs) > 1:
+        shape = tensors[append(replace(conv(3, Sliding(shape.length)), relu=False), current)].shape
     mean = rng.normal(0, 10.0 ** rng.integers(-1, 4), first.channels).astype(np.float32)
     std = (np.abs(mean) * 10.0 ** rng.uniform(-2, 1, first.channels)).astype(np.float32)
     labels = tuple(map(str, range(shape.size))) if shape.size > 1 and rng.integers(2) else ()
     windows = (rng.normal(size=(32, *first)) * std + mean).astype(np.float32)
-    return quantize(Graph(first, tuple(layers), mean, std, labels), windows, trained=False)
+    graph = FloatGraph.of(first, layers, task_for(labels)).with_normalisation(Normalise(mean, std))
+    return quantize(graph, windows, trained=False)
 
 
 configs = seeds.map(random_config)

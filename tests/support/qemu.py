@@ -11,9 +11,9 @@ import pytest
 
 from hil.xtensa.abi import BUFFER_WRITE, TABLE_ENTRIES, Helper, small_int
 from hil.xtensa.assembler import Assembler, Label
-from hil.xtensa.firmware import Firmware
+from hil.xtensa.helpers import Firmware
+from hil.xtensa.instruction_table import OPS
 from hil.xtensa.mpy import ConstantKind, read_module
-from hil.xtensa.table import OPS
 
 needs_qemu = pytest.mark.skipif(
     not shutil.which("qemu-xtensa"), reason="qemu-xtensa is not installed (Debian: apt install qemu-user)"

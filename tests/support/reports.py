@@ -7,14 +7,14 @@ from functools import cache
 import msgspec
 import numpy as np
 
+from hil.api.models import train_model
+from hil.api.prepare import prepare
 from hil.data.dataset import Dataset, Windows
 from hil.data.synthetic import vibration_demo
 from hil.errors import DeviceError
-from hil.harness.prepare import prepare
-from hil.model.config import CNN1DConfig
-from hil.targets.base import Event, TargetInfo
+from hil.graph.config import CNN1DConfig
 from hil.targets.emu import Emu
-from hil.workflows import train_model
+from hil.targets.info import Event, TargetInfo
 
 FILES = ("benchmark.json", "junit.xml", "report.html", "report.json", "summary.md")
 BOARD = TargetInfo(
@@ -51,16 +51,16 @@ def regressor():
 class WrongEmu(Emu):
     """Gives a wrong score for the fourth window of a batch."""
 
-    def infer(self, levels):
-        for index, inference in enumerate(super().infer(levels)):
-            if index == 3 and len(levels) > 8:
-                inference.scores[0] += 4000
-            yield inference
+    def stream(self, inputs, calls, result):
+        for index, timed in enumerate(super().stream(inputs, calls, result)):
+            scores = np.frombuffer(timed.content, "<i4").copy()
+            scores[0] += 4000 * (index == 3 and len(inputs) > 8)
+            yield timed._replace(content=scores.tobytes())
 
 
 class CrashingEmu(Emu):
-    def infer(self, levels):
-        yield from super().infer(levels[:5])
+    def stream(self, inputs, calls, result):
+        yield from super().stream(inputs[:5], calls, result)
         dump = "Guru Meditation Error: Core  1 panic'ed\r\n\x1b[0;31mBacktrace: 0x40381f29 <&>"
         self.events.append(Event(kind="panic", cause="StoreProhibited", vector=5, dump=dump))
         raise DeviceError("The device crashed.")
@@ -101,5 +101,7 @@ def on_board(repeats, **target):
 
 def relabelled(labels):
     fitted = classifier()
-    model = replace(fitted.model, graph=replace(fitted.model.graph, labels=labels))
+    model = replace(
+        fitted.model, graph=replace(fitted.model.graph, task=replace(fitted.model.task, labels=labels))
+    )
     return prepare(model, vectors=fitted.dataset.test, count=12).on(Emu())

@@ -1,6 +1,6 @@
 """Configs unlike the benchmark models, for checking that the simd engine has no cliff."""
 
-from hil.model.config import CNN1DConfig
+from hil.graph.config import CNN1DConfig
 
 
 def _config(length, channels, filters, **keys):

@@ -5,13 +5,11 @@ from hypothesis import strategies as st
 
 from hil.data.dataset import Windows
 from hil.errors import InputError
-from hil.model.config import CNN1DConfig
-from hil.model.forward import scores
-from hil.model.graph import Conv
-from hil.model.quality import quality
+from hil.graph.config import CNN1DConfig
+from hil.graph.ops.conv import Conv
 from hil.train.augment import augmented, noise_level, resampled
 from hil.train.batches import BATCH_SIZE, Batches, channel_statistics
-from hil.train.choose import MAX_PARAMETERS, choose_config
+from hil.train.default_network import MAX_PARAMETERS, choose_config
 from hil.train.fit import fit
 
 LABELS = ("slow", "fast")
@@ -27,7 +25,7 @@ def tones(count, seed, cycles=(3, 6)):
 
 
 def score(graph, windows):
-    return quality(graph, scores(graph, windows.x), windows.y)
+    return graph.task.quality(graph.scores(windows.x), windows.y)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +37,7 @@ def test_learns_raw_sensor_values(config):
         tones(200, 0), LABELS, ("x", "y"), config, steps=100, progress=lambda *call: seen.append(call)
     )
     assert score(graph, tones(200, 1)) > 0.98
-    assert (graph.labels, graph.channel_names, graph.std[1]) == (LABELS, ("x", "y"), 1)
+    assert (graph.task.labels, graph.channel_names, graph.normalisation.std[1]) == (LABELS, ("x", "y"), 1)
     assert seen[-1] == ("Training", 100, 100)
 
 
@@ -54,7 +52,7 @@ def test_regression_answers_in_each_targets_own_units():
     x = (level + slope * np.linspace(-1, 1, 16))[:, :, None].astype(np.float32)
     y = np.hstack([5000 + 1000 * level, slope / 1000]).astype(np.float32)
     graph = fit(Windows(x[:400], y[:400]), (), steps=400)
-    assert (np.sqrt(np.mean((scores(graph, x[400:]) - y[400:]) ** 2, axis=0)) < 0.15 * y.std(axis=0)).all()
+    assert (np.sqrt(np.mean((graph.scores(x[400:]) - y[400:]) ** 2, axis=0)) < 0.15 * y.std(axis=0)).all()
 
 
 def test_the_seed_alone_decides_the_bytes():
@@ -62,7 +60,7 @@ def test_the_seed_alone_decides_the_bytes():
     before = train.x.copy()
 
     def weights(seed):
-        layers = fit(train, LABELS, seed=seed, steps=40).layers
+        layers = [node.op for node in fit(train, LABELS, seed=seed, steps=40).layers]
         return [layer.weight.tobytes() + layer.bias.tobytes() for layer in layers if isinstance(layer, Conv)]
 
     assert weights(1) == weights(1) != weights(2)

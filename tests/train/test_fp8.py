@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hil.model.cnn import CNN1D
-from hil.model.config import CNN1DConfig
+from hil.graph.cnn import CNN1D
+from hil.graph.config import CNN1DConfig
 from hil.train.fp8 import fp8_bytes, with_fp8_weights
+from support.graphs import with_ops
 
 GRAPH = CNN1D(CNN1DConfig(signal_length=64, filters=[16, 32])).graph
 
@@ -15,8 +16,8 @@ GRAPH = CNN1D(CNN1DConfig(signal_length=64, filters=[16, 32])).graph
 )
 def test_each_channel_is_rounded_on_its_own_scale(kind, largest, given, stored):
     scales = np.float32([1, 2**-20, 0] + [1] * 13)[:, None, None]
-    first = replace(GRAPH.layers[0], weight=np.float32([[-largest], [given], [0]]) * scales)
-    rounded = with_fp8_weights(replace(GRAPH, layers=(first, *GRAPH.layers[1:])), kind).layers[0]
+    first = replace(GRAPH.layers[0].op, weight=np.float32([[-largest], [given], [0]]) * scales)
+    rounded = with_fp8_weights(with_ops(GRAPH, conv1=first), kind).layers[0].op
     np.testing.assert_array_equal(rounded.weight, np.float32([[-largest], [stored], [0]]) * scales)
     np.testing.assert_array_equal(rounded.bias, first.bias)
 

@@ -6,11 +6,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hil.errors import InputError
-from hil.model.config import CNN1DConfig
-from hil.model.forward import activate, scores
+from hil.graph.config import CNN1DConfig
+from hil.graph.task import activate
 from hil.train.losses import cross_entropy_gradient, squared_error_gradient
-from hil.train.network import Network
 from hil.train.optimiser import BETAS, EPSILON, AdamW
+from hil.train.trainable import Network
 
 BASE = {"signal_length": 21, "in_channels": 2, "filters": [4, 4], "fc_units": 3, "pool_size": 1}
 OPTIONS = [
@@ -104,7 +104,7 @@ def test_gradients_of_random_networks(options):
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_the_folded_graph_computes_the_same(options):
     network, x = shaken_network(CNN1DConfig(**BASE | options))
-    np.testing.assert_allclose(scores(network.graph([x]), x), network.forward(x), atol=1e-4)
+    np.testing.assert_allclose(network.graph([x]).scores(x), network.forward(x), atol=1e-4)
 
 
 def test_adamw_follows_its_definition():

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from hil.compiler import compile_source
 from hil.engines.build import build_program
-from hil.engines.compiler import compile_source
-from hil.engines.program import ESP32S3
+from hil.engines.model_program import ARENA, LOAD_LEVELS
 from hil.engines.simd.entry import Entry, return_none
-from hil.quant import reference
+from hil.graph.tensor import INPUT
+from hil.program import ESP32S3
 from hil.targets.emu import ModelledModule
 from hil.xtensa.assembler import Assembler, Label
 from hil.xtensa.isa import Flow
@@ -17,7 +18,7 @@ from hil.xtensa.scalar import SCALAR
 from support.graphs import BENCHMARKS, benchmark_model, seeds
 from support.qemu import Data, directory, needs_qemu, run_in_model, run_in_qemu
 
-pytestmark = needs_qemu
+pytestmark = [pytest.mark.slow, needs_qemu]
 
 POINTER, SCRATCH, COUNTER = 2, 14, 15
 FREE = range(3, 14)
@@ -31,17 +32,18 @@ def test_viper_scores_and_instruction_counts_equal_qemus(name):
     model = benchmark_model(name)
     program = build_program(model)
     module = ModelledModule(program)
-    module.put_levels(model.probes[0])
+    module.write(model.probes[0])
+    module.call(LOAD_LEVELS)
     call = (
         *(program.mpy, list(program.functions), "_run"),
-        Data(bytes(module.memory.view(module.arena))),
+        Data(bytes(module.memory.view(module.variables[ARENA]))),
         directory(program.kernels),
         Data(bytes(4 * model.quantized.outputs)),
         *(0, len(model.quantized.layers)),
     )
     outcome = run_in_qemu(*call)
     assert outcome == run_in_model(*call)
-    expected = reference.scores(model.quantized, model.probes[:1])[0]
+    expected = model.quantized.scores(model.probes[:1], INPUT)[0]
     assert np.frombuffer(outcome.buffers[1], "<i4").tolist() == expected.tolist()
 
 

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from hil.engines.compiler import compile_source
-from hil.engines.program import ESP32S3
+from hil.compiler import compile_source
 from hil.engines.simd.generate import generate
+from hil.program import ESP32S3
 from hil.targets.interpreter import find_micropython
 from hil.xtensa import abi
 from hil.xtensa.abi import Helper
@@ -110,7 +110,8 @@ for wrong in (b"read-only", 7):
 
 @on_x64
 def test_micropython_loads_the_container_around_simd_code(tmp_path):
-    kernels = next(generate(benchmark_model("rul").quantized))
+    model = benchmark_model("rul")
+    kernels = next(generate(model.quantized, model.probes))
     source = f"{kernels.source}\ndef last():\n    return 'intact'\n"
     mpy = replace_functions(compile_source(source, ESP32S3), dict(enumerate(kernels.machine_code.values())))
     # Only the header says which CPU the code is for, and nothing here calls it.

@@ -4,9 +4,11 @@ import random
 import pytest
 
 from hil.engines.build import build_program
-from hil.xtensa.table import OPS, decode
+from hil.xtensa.instruction_table import OPS, decode
 from support.disassembly import assert_capstone_agrees, instructions
 from support.graphs import BENCHMARKS, benchmark_model
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("name", OPS)

@@ -17,17 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.harness.bench import bench
-    from hil.report.console import print_json, working
-    from hil.report.terminal import show_bench
-    from hil.workflows import DEMO_CONFIG, load_model
+    from hil.api.benchmarking import bench
+    from hil.api.models import DEMO_CONFIG, load_model
+    from hil.render.console import print_json, working
+    from hil.render.terminal import show_bench
+    from hil.targets.connect import connect
 
     stems = [Path(path).stem for path in args.models]
     names = stems if len(set(stems)) == len(stems) else args.models
     sources = dict(zip(names, args.models, strict=True)) or {"demo": DEMO_CONFIG}
     with working() as progress:
         models = {name: load_model(source, seed=args.seed) for name, source in sources.items()}
-        with flags.connect_target(args) as target:
+        with connect(**flags.target_settings(args)) as target:
             result = bench(models, target, progress)
     (print_json if args.json else show_bench)(result)
     return 0

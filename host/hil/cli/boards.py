@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from hil.errors import DeviceError
-    from hil.report.boards import show_boards
-    from hil.report.console import print_json
+    from hil.render.board_list import show_boards
+    from hil.render.console import print_json
     from hil.targets.survey import survey
 
     if args.ignore is not None or args.forget is not None:
@@ -37,7 +37,7 @@ def _change_answer(args: argparse.Namespace) -> int:
     from hil.errors import InputError
     from hil.link import answers
     from hil.link.ports import named_port, usb_ports
-    from hil.report.console import print_json, say
+    from hil.render.console import print_json, say
 
     wanted = args.forget if args.ignore is None else args.ignore
     port = None if args.forget == "all" else named_port(wanted)

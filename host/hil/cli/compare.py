@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.harness.change import compare, finished
-    from hil.harness.gate import Gate, regression_check
-    from hil.report.change import show_change
-    from hil.report.console import print_json
+    from hil.gate.change import compare, finished
+    from hil.gate.gating import Gate, regression_check
+    from hil.render.change_tables import show_change
+    from hil.render.console import print_json
 
     old, new = finished(args.old, "OLD"), finished(args.new, "NEW")
     change, check = compare(old, new), None

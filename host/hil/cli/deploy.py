@@ -16,16 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.engines.export import module_name
-    from hil.harness.install import deploy
-    from hil.report.boards import show_deployment
-    from hil.report.console import print_json, working
-    from hil.workflows import load_model
+    from hil.api.models import load_model
+    from hil.api.shipping import deploy
+    from hil.module_names import module_name
+    from hil.render.board_list import show_deployment
+    from hil.render.console import print_json, working
+    from hil.targets.connect import connect
 
     module_name(args.name)
     with working() as progress:
         model = load_model(args.model, seed=args.seed)
-        with flags.connect_target(args) as target:
+        with connect(**flags.target_settings(args)) as target:
             deployment = deploy(model, target, args.name, engine=args.engine, progress=progress)
     if args.json:
         print_json(deployment)

@@ -36,10 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from hashlib import sha256
 
-    from hil.harness.install import export
-    from hil.report.console import print_json, say
-    from hil.report.text import size
-    from hil.workflows import load_model
+    from hil.api.models import load_model
+    from hil.api.shipping import export
+    from hil.render.console import print_json, say
+    from hil.render.text import size
 
     model = load_model(args.model, seed=args.seed)
     arch = None if args.arch == "bytecode" else args.arch

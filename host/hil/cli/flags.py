@@ -2,13 +2,12 @@
 
 import argparse
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hil.choices import CLOCKS_MHZ, ENGINES
 
 if TYPE_CHECKING:
     from hil.link.consent import Ask
-    from hil.targets.base import Target
 
 MODEL_HELP = "a trained .npz, or a .toml config, which gets random weights"
 
@@ -65,20 +64,12 @@ def add_target_flags(parser: argparse.ArgumentParser, *, emu: bool = True) -> No
 
 def asker(args: argparse.Namespace) -> "Ask | None":
     """What reads --json is a program, even where it has passed its terminal on."""
-    from hil.report.question import ask_about
+    from hil.render.question import ask_about
 
     return None if args.json else ask_about
 
 
-def connect_target(args: argparse.Namespace) -> "Target":
-    from hil.targets.connect import connect
-
-    return connect(
-        sim=args.sim,
-        emu=args.emu,
-        port=args.port,
-        micropython=args.micropython,
-        timeout=args.timeout,
-        freq_mhz=args.freq,
-        ask=asker(args),
-    )
+def target_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `connect`."""
+    names = ("sim", "emu", "port", "micropython", "timeout")
+    return {name: getattr(args, name) for name in names} | {"freq_mhz": args.freq, "ask": asker(args)}

@@ -2,13 +2,10 @@
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hil.errors import InputError
-from hil.harness import limits
-
-if TYPE_CHECKING:
-    from hil.harness.gate import Gate
+from hil.gate import limits
 
 
 def _flag_type(parse: Callable[[str], float]) -> Callable[[str], float]:
@@ -46,14 +43,7 @@ def add_gate_flags(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, type=_flag_type(parse), metavar=metavar, help=text)
 
 
-def gate(args: argparse.Namespace) -> "Gate":
-    from hil.harness.gate import Gate
-
-    return Gate(
-        baseline=args.baseline,
-        max_regression=args.max_regression,
-        max_latency_us=args.max_latency,
-        min_accuracy=args.min_accuracy,
-        max_rmse=args.max_rmse,
-        compare_anyway=args.compare_anyway,
-    )
+def gate_limits(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `Gate`."""
+    names = ("baseline", "max_regression", "min_accuracy", "max_rmse", "compare_anyway")
+    return {name: getattr(args, name) for name in names} | {"max_latency_us": args.max_latency}

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hil.cli import fitting
+from hil.cli import fit_flags
 from hil.cli.data_flags import data_options
 
 EXAMPLES = (
@@ -22,14 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels", default="", metavar="A,B,C", help="the classes, in the order of the outputs"
     )
-    fitting.add_fitting_flags(parser)
+    fit_flags.add_fitting_flags(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.report.console import err, facts, out, working
-    from hil.workflows import import_onnx
+    from hil.api.models import import_onnx
+    from hil.render.console import err, facts, out, working
 
-    fitting.check_output(args)
+    fit_flags.check_output(args)
     labels = [label.strip() for label in args.labels.split(",") if label.strip()]
     with working() as progress:
         fitted = import_onnx(
@@ -41,4 +41,4 @@ def main(args: argparse.Namespace) -> int:
             progress=progress,
         )
     facts(fitted.dataset.understood, err if args.json else out)
-    return fitting.save_and_show(fitted, args)
+    return fit_flags.save_and_show(fitted, args)

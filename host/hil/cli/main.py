@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, exit_code: int) -> int:
-    from hil.report.console import err, say
+    from hil.render.console import err, say
 
     say(f"hil: {message}", "red", err)
     return exit_code

@@ -3,8 +3,9 @@
 import argparse
 
 from hil.cli import flags
-from hil.cli.data_flags import add_data_flags
-from hil.cli.gate_flags import add_gate_flags
+from hil.cli.data_flags import add_data_flags, data_options
+from hil.cli.gate_flags import add_gate_flags, gate_limits
+from hil.errors import HilError, InputError
 
 EXAMPLES = (
     "hil run --sim",
@@ -31,6 +32,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.cli.run_job import Job
+    from hil.api.job import run_job
+    from hil.render.console import print_json, working
+    from hil.render.terminal import show_run
 
-    return Job(args).main()
+    show = print_json if args.json else show_run
+    try:
+        with working() as progress:
+            report = run_job(
+                args.model,
+                out=args.out or None,
+                vectors=args.vectors,
+                options=data_options(args),
+                engine=args.engine,
+                count=args.count,
+                seed=args.seed,
+                progress=progress,
+                **flags.target_settings(args),
+                **gate_limits(args),
+            )
+    except HilError as error:
+        partial = error.report
+        if partial and (
+            not isinstance(error, InputError) if args.json else partial.vectors.count or partial.events
+        ):
+            show(partial)
+        raise
+    show(report)
+    return 0 if report.passed else 1

@@ -14,10 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.harness.summary import summarize
-    from hil.report.console import print_json, working
-    from hil.report.terminal import show_summary
-    from hil.workflows import load_model
+    from hil.api.assessment import summarize
+    from hil.api.models import load_model
+    from hil.render.console import print_json, working
+    from hil.render.terminal import show_summary
 
     with working() as progress:
         summary = summarize(load_model(args.model, seed=args.seed), Path(args.model).stem, progress)

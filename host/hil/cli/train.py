@@ -2,7 +2,7 @@
 
 import argparse
 
-from hil.cli import fitting, flags
+from hil.cli import fit_flags, flags
 from hil.cli.data_flags import data_options
 
 EXAMPLES = (
@@ -20,17 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--steps", type=flags.whole_number, metavar="N", help="training steps, if not the default"
     )
     flags.add_seed_flag(parser)
-    fitting.add_fitting_flags(parser)
+    fit_flags.add_fitting_flags(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    from hil.api.models import train_model
     from hil.data.load import load_dataset
     from hil.data.options import Expect
-    from hil.model.config import stated_length
-    from hil.report.console import err, facts, out, working
-    from hil.workflows import train_model
+    from hil.graph.config_file import stated_length
+    from hil.render.console import err, facts, out, working
 
-    fitting.check_output(args)
+    fit_flags.check_output(args)
     expect = Expect(stated_length(args.config) if args.config else None)
     with working() as progress:
         data = load_dataset(
@@ -39,4 +39,4 @@ def main(args: argparse.Namespace) -> int:
     facts(data.understood, err if args.json else out)
     with working() as progress:
         fitted = train_model(data, args.config, seed=args.seed, steps=args.steps, progress=progress)
-    return fitting.save_and_show(fitted, args)
+    return fit_flags.save_and_show(fitted, args)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.data.layout import as_recording, window_layout
+from hil.data.folder_layout import as_recording, window_layout
 from hil.data.options import DataOptions, Expect
 from hil.data.recording import Corpus, Kind, Recording, answered, class_name, is_regression, listed
 from hil.data.sources import Source, check_expansion, check_size

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from hil.data.columns import find_label_column, is_time_name
-from hil.data.layout import LONG_RUN, SHORT_RUN, mean_run
+from hil.data.folder_layout import LONG_RUN, SHORT_RUN, mean_run
 from hil.data.options import DataOptions, Expect
 from hil.data.recording import (
     Corpus,

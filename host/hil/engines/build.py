@@ -4,22 +4,20 @@ import binascii
 import functools
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 
-from hil.choices import ENGINES
-from hil.engines.compiler import compile_source, device_source
-from hil.engines.program import ESP32S3, FILE_MARK, Kernels, Program
-from hil.engines.simd.generate import generate as generate_simd
-from hil.engines.viper.generate import generate, generate_textbook
+from hil.compiler import compile_source, device_source
+from hil.engines.catalogue import engine_named
+from hil.engines.kernels import Kernels
+from hil.engines.model_program import ARENA, SCORES, ModelProgram
 from hil.errors import InputError
-from hil.quant import reference
-from hil.quant.model import Model
+from hil.graph.model import Model
+from hil.graph.tensor import INPUT
+from hil.program import ESP32S3, FILE_MARK, Buffer
 from hil.xtensa import stock
 from hil.xtensa.mpy import around_function, native_functions, replace_functions
 from hil.xtensa.ram import Footprint
 
-BASELINES = ("textbook", "bytecode")
 ADDRESS_MAPS = {ESP32S3: stock.ADDRESSES}
 """Where a module can move its buffers from PSRAM to internal RAM."""
 
@@ -37,24 +35,24 @@ _WORTH = (
 """How many times slower a module may get, in return for loading on each kind of board."""
 
 
-def build_program(model: Model, engine: str = "viper", arch: str | None = ESP32S3) -> Program:
+def build_program(model: Model, engine: str = "viper", arch: str | None = ESP32S3) -> ModelProgram:
     """Build the module for a MicroPython whose native emitter is `arch`; with None, as bytecode.
 
     The kernels depend on the model and the engine alone, so that what is verified is what is deployed.
     """
-    if engine == "simd" and arch != ESP32S3:
-        raise InputError("The simd engine runs only on an ESP32-S3. Use --engine viper.")
-    return for_arch(_best(model, engine), None if engine == "bytecode" else arch)
+    if engine_named(engine).uses_vector_unit and arch != ESP32S3:
+        raise InputError(f"The {engine} engine runs only on an ESP32-S3. Use --engine viper.")
+    return for_arch(_best(model, engine), arch if engine_named(engine).native else None)
 
 
-def for_arch(program: Program, arch: str | None) -> Program:
+def for_arch(program: ModelProgram, arch: str | None) -> ModelProgram:
     """The same kernels, compiled for another MicroPython."""
     return program if arch == program.arch else _link(program.model, program.engine, arch, program.kernels)
 
 
-def _best(model: Model, engine: str) -> Program:
+def _best(model: Model, engine: str) -> ModelProgram:
     """Of the engine's variants, which get slower and smaller, the one whose room is best worth its time."""
-    variants = iter(_variants(model, engine))
+    variants = iter(engine_named(engine).variants(model.quantized, model.probes))
     best = _link(model, engine, ESP32S3, next(variants))
     worth = _worth(best.footprint)
     # No variant does better than having no code, and tables of half the size.
@@ -74,21 +72,9 @@ def _worth(footprint: Footprint) -> float:
     return math.prod(worth for boards, worth in _WORTH if not stock.shortage_on(footprint, boards))
 
 
-def _variants(model: Model, engine: str) -> Iterable[Kernels]:
-    match engine:
-        case "viper":
-            return generate(model.quantized, model.probes)
-        case "simd":
-            return generate_simd(model.quantized)
-        case "textbook" | "bytecode":
-            return generate_textbook(model.quantized, model.probes)
-    raise InputError(f"There is no engine {engine!r}. Choose one of: {', '.join(ENGINES)}.")
-
-
-def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Program:
-    known_answers = zip(
-        model.probes, reference.scores(model.quantized, model.probes).astype("<i4"), strict=True
-    )
+def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> ModelProgram:
+    graph = model.quantized
+    known_answers = zip(model.probes, graph.scores(model.probes, INPUT).astype("<i4"), strict=True)
     data = b"".join(
         [*(block.data for block in kernels.blocks), *(x.tobytes() + y.tobytes() for x, y in known_answers)]
     )
@@ -108,7 +94,26 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Prog
     names = _VIPER_FUNCTION.findall(source)
     mpy = replace_functions(mpy, {names.index(name): code for name, code in kernels.machine_code.items()})
     functions = dict(zip(names, native_functions(mpy), strict=True))
-    return Program(model, engine, arch, kernels, source, mpy, functions, mpy + data + FILE_MARK)
+    return ModelProgram(
+        title=f"The model's {engine} module",
+        arch=arch,
+        mpy=mpy,
+        functions=functions,
+        file=mpy + data + FILE_MARK,
+        buffers=_buffers(kernels),
+        arrays=(Buffer("the scores", 4 * graph.outputs, variable=SCORES, typecode="i"),),
+        input_bytes=4 * graph.input_shape.size,
+        expected_seconds=(graph.macs + 10 * graph.values) * kernels.cycles_per_mac / 160e6,
+        model=model,
+        engine=engine,
+        kernels=kernels,
+        source=source,
+    )
+
+
+def _buffers(kernels: Kernels) -> tuple[Buffer, ...]:
+    weights = (Buffer(block.name, len(block.data), block.data) for block in kernels.blocks)
+    return *weights, Buffer("the arena", kernels.plan.size, variable=ARENA)
 
 
 def _internal_ram(arch: str | None) -> str:
@@ -145,11 +150,11 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         native = f"const({index * (2 if arch == 'x64' else 1)})"
         lines.append(f"{name} = {native if arch else f'{index} * POINTER_BYTES // 4'}")
     objects = {
-        "_SIZES": tuple(size for _, size in kernels.buffers),
+        "_SIZES": tuple(buffer.size for buffer in _buffers(kernels)),
         "_BY_USE": kernels.by_use,
         "_CRCS": tuple(binascii.crc32(block.data) for block in kernels.blocks),
-        "_SCALES": tuple(graph.layers[-1].scale.tolist()),
-        "_ACTIVATION": model.graph.activation,
+        "_SCALES": tuple(graph.tensors[graph.output].step.tolist()),
+        "_ACTIVATION": model.task.activation,
         "_WRONG_SIZE": f"the window must hold {length * channels} values: {length} samples of {channels}",
         "labels": tuple(map(str, model.labels)),
         "channel_names": tuple(map(str, model.graph.channel_names)),

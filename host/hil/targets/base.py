@@ -1,48 +1,24 @@
 """The one interface to a board, the simulator and the cycle model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, Self
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
 
-from hil.engines.program import Program
-from hil.errors import DeviceError
+from hil.errors import DeviceError, InputError
+from hil.program import Call, Program, Span
 from hil.progress import Progress, silent
+from hil.targets.info import Event, Placed, TargetInfo
 from hil.xtensa.ram import Ram
-
-
-class TargetInfo(msgspec.Struct, kw_only=True, frozen=True):
-    """What a target says of itself. None stands for unknown or not applicable."""
-
-    kind: Literal["board", "sim", "emu"]
-    arch: str | None = None
-    """As mpy-cross names it; None where there is no native emitter."""
-    chip: str | None = None
-    firmware: str | None = None
-    clock_mhz: int | None = None
-    psram_bytes: int | None = None
-    free_heap_bytes: int | None = None
-    free_code_bytes: int | None = None
-    """The largest free block of executable RAM."""
-    free_disk_bytes: int | None = None
-    port: str | None = None
-    serial_number: str | None = None
-
-
-class Event(msgspec.Struct, kw_only=True, frozen=True):
-    """Something that happened to the device in mid-run."""
-
-    kind: Literal["reset", "brownout", "disconnect", "panic"]
-    cause: str
-    vector: int | None = None
-    """The index, in the batch given to `infer`, of the window that was under way."""
-    dump: str = ""
 
 
 class PanicError(DeviceError):
     """The device crashed. The target's last event has the cause and the dump."""
+
+
+class Stopped(DeviceError):
+    """Code was stopped before it could do harm, so the program can be called again."""
 
 
 class NoRoom(DeviceError):
@@ -51,46 +27,46 @@ class NoRoom(DeviceError):
     def __init__(self, program: Program, ram: Ram, cause: object) -> None:
         code, data = program.code_bytes, program.footprint.total - program.code_bytes
         super().__init__(
-            f"The model does not fit the device's RAM with {program.engine}. Of {code:,} bytes of code and "
+            f"{program.title} does not fit the device's RAM. Of {code:,} bytes of code and "
             f"{data:,} of data, {cause}."
         )
-        self.program, self.ram = program, ram
-
-
-class Placed(msgspec.Struct, kw_only=True, frozen=True):
-    """Where a buffer of the loaded module lies."""
-
-    name: str
-    bytes: int
-    memory: Literal["internal RAM", "PSRAM"]
+        self.ram = ram
 
 
 class Inspection(NamedTuple):
     damaged: list[str]
-    """The buffers whose guards or weights have been written to."""
+    """The buffers whose guards or constant content have been written to."""
     placement: list[Placed]
     """Empty unless the target is an ESP32-S3 board."""
 
 
-class Inference(NamedTuple):
-    scores: np.ndarray
-    time_us: float
-    """From input levels in place to scores, on the target's own clock, with the link excluded."""
+class Timed(NamedTuple):
+    microseconds: list[float]
+    """For each timed call, on the target's own clock, with the link excluded."""
+    content: bytes
 
 
-class Prediction(NamedTuple):
-    scores: np.ndarray
-    answer: np.ndarray | None
-    """What `predict` returned; None where the target can't run the bytecode that scales a regression."""
+class Returned(NamedTuple):
+    value: np.ndarray | None
+    """An int, a float or a list of numbers."""
+    contents: list[bytes]
+
+
+Step = tuple[Call, Sequence[Span]]
+"""A call, and what to read after it."""
 
 
 class Target(ABC):
-    """A connected target. Every call ends within a deadline or raises `DeviceError`."""
+    """A connected target. Every method ends within a deadline or raises `DeviceError`.
+
+    An input is an int8, int16 or float32 array, which the program gets as an `array` of that type.
+    """
 
     info: TargetInfo
 
     def __init__(self) -> None:
         self.events: list[Event] = []
+        self.program: Program | None = None
 
     @property
     def retries(self) -> int:
@@ -99,23 +75,15 @@ class Target(ABC):
 
     @abstractmethod
     def load(self, program: Program, progress: Progress = silent) -> None:
-        """Make `program` the one that the other calls run, in place of any earlier one."""
+        """Make `program` the one that is called, in place of any earlier one."""
 
     @abstractmethod
-    def infer(self, levels: np.ndarray) -> Iterator[Inference]:
-        """Run the network on each of the int8 `(N, T, C)` windows, in order."""
+    def stream(self, inputs: np.ndarray, calls: Sequence[Call], result: Span) -> Iterator[Timed]:
+        """For each of the `inputs` in turn: make the calls, and read `result`, which is small."""
 
     @abstractmethod
-    def predict(self, window: np.ndarray) -> Prediction:
-        """Call the module's public `predict` on one raw float32 or int16 `(T, C)` window."""
-
-    @abstractmethod
-    def trace(self, levels: np.ndarray) -> Iterator[np.ndarray]:
-        """Run one `(T, C)` window a layer at a time, yielding each output before the next layer starts."""
-
-    @abstractmethod
-    def time_layers(self, levels: np.ndarray) -> list[float]:
-        """Microseconds that each layer takes on one `(T, C)` window."""
+    def walk(self, data: np.ndarray, steps: Sequence[Step]) -> Iterator[Returned]:
+        """On one input, yield what each step gives before the next one starts."""
 
     @abstractmethod
     def inspect(self) -> Inspection:
@@ -134,3 +102,24 @@ class Target(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def _loaded(self) -> Program:
+        if self.program is None:
+            raise InputError("Nothing is loaded on the target. Call load() first.")
+        return self.program
+
+    def _flat(self, inputs: np.ndarray) -> np.ndarray:
+        """A copy with one row an input."""
+        rows = inputs.reshape(len(inputs), np.prod(inputs.shape[1:], dtype=int)).copy()
+        most = self._loaded.input_bytes
+        if rows.dtype.char not in "bhf" or rows.shape[1] * rows.itemsize > most:
+            raise InputError(
+                f"An input is at most {most:,} bytes of int8, int16 or float32, "
+                f"not {rows.shape[1]:,} of {rows.dtype}."
+            )
+        return rows
+
+    def _check_still_loaded(self, program: Program) -> None:
+        if self.program is not program:
+            raise InputError("Another program was loaded while results were being read. Read them all first.")

@@ -8,6 +8,7 @@ from hil.files import PathLike
 from hil.link.consent import Ask, find_port
 from hil.targets.base import Target
 from hil.targets.board import Board
+from hil.targets.info import CYCLE_MODEL, TargetInfo
 from hil.targets.sim import Sim
 
 
@@ -44,6 +45,11 @@ def connect(
     if sim:
         return Sim(micropython, timeout)
     return Board(find_port(port, ask), timeout, freq_mhz)
+
+
+def expected_target(sim: bool, emu: bool, port: str | None) -> TargetInfo:
+    """What is known of the target that `connect` would give."""
+    return CYCLE_MODEL if emu else TargetInfo(kind="sim" if sim else "board", port=port)
 
 
 def check_timeout(timeout: float | None) -> None:

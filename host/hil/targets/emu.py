@@ -1,23 +1,24 @@
 """Runs a board's very machine code in the cycle model."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hil.engines.program import DIRECTORY_ENTRY_BYTES, ESP32S3, Program
-from hil.errors import DeviceError, InputError
-from hil.model.graph import INPUT
+from hil.errors import InputError
+from hil.program import DIRECTORY, DIRECTORY_ENTRY_BYTES, ESP32S3, Call, Program, Span
 from hil.progress import Progress, silent
-from hil.targets.base import Inference, Inspection, Prediction, Target, TargetInfo
+from hil.targets.base import Inspection, Returned, Step, Stopped, Target, Timed
+from hil.targets.info import CYCLE_MODEL, CYCLE_MODEL_MHZ
 from hil.xtensa.abi import small_int
-from hil.xtensa.firmware import Firmware
+from hil.xtensa.helpers import Firmware
 from hil.xtensa.machine import Cost
-from hil.xtensa.memory import Fault
+from hil.xtensa.memory import Buffer, Fault
 
-CLOCK_MHZ = 240
 _PATIENCE = 20
 """Code is taken to be stuck after this many times the program's own ceiling."""
+_INPUT_SHAPES = 8
+"""How many types and lengths of input one program can be given."""
 
 
 class ModelledModule:
@@ -29,133 +30,95 @@ class ModelledModule:
                 f"The cycle model runs {ESP32S3} machine code, not {program.arch or 'bytecode'}. "
                 "Run this program on a board or with --sim."
             )
-        self.graph = program.model.quantized
-        self.plan = program.kernels.plan
         self._cycle_limit = _PATIENCE * round(program.expected_seconds * 160e6) + 1_000_000
-
-        values, blocks = self.graph.input_shape.size, program.kernels.blocks
-        data_bytes = program.ram_bytes + 6 * values + DIRECTORY_ENTRY_BYTES * len(blocks)
-        self.firmware = Firmware(program.mpy, list(program.functions), data_bytes, len(blocks))
+        buffers = (*program.buffers, *program.arrays)
+        room = program.ram_bytes + _INPUT_SHAPES * program.input_bytes + DIRECTORY_ENTRY_BYTES * len(buffers)
+        self.firmware = Firmware(program.mpy, list(program.functions), room, len(buffers) + 2 * _INPUT_SHAPES)
         self.memory = self.firmware.memory
-        # Junk in the arena shows up any kernel that counts on zeros.
-        junk = random.Random(0).randbytes
-        self.arena = self.memory.allocate("the arena", junk(self.plan.size))
-        weights = [
-            self.memory.allocate(f"the weights of {name}", data, writable=False) for name, data, _ in blocks
+        self.variables: dict[str, Buffer] = {}
+        self._inputs: dict[tuple[str, int], tuple[Buffer, int]] = {}
+        self._input = self.firmware.none
+
+        # Junk shows up any kernel that counts on zeros.
+        junk, addresses = random.Random(0).randbytes, []
+        for name, size, constant, variable, typecode in buffers:
+            if constant is not None:
+                addresses.append(
+                    self.memory.allocate(f"the data of {name}", constant, writable=False).address
+                )
+            elif variable:
+                self._define(variable, self.memory.allocate(name, junk(size)), typecode)
+        directory = np.array(addresses, "<u8").tobytes()
+        self._define(DIRECTORY, self.memory.allocate("the directory", directory, writable=False), "B")
+
+    def _define(self, variable: str, buffer: Buffer, typecode: str) -> None:
+        self.variables[variable] = buffer
+        self.firmware.globals[variable] = self.firmware.array(buffer, typecode)
+
+    def write(self, data: np.ndarray) -> None:
+        """Make `data` the input. Each length has a buffer of its own, so that a read past its end faults."""
+        shape = data.dtype.char, data.size
+        if shape not in self._inputs:
+            buffer = self.memory.allocate("the input", bytes(data.nbytes), writable=False)
+            self._inputs[shape] = buffer, self.firmware.array(buffer, data.dtype.char)
+        buffer, self._input = self._inputs[shape]
+        self.memory.view(buffer)[:] = data.tobytes()
+
+    def read(self, span: Span) -> bytes:
+        return bytes(self.memory.view(self.variables[span.variable])[span.offset : span.offset + span.size])
+
+    def call(self, call: Call) -> tuple[int, Cost]:
+        """Call as bytecode would. Gives the object that is returned."""
+        firmware = self.firmware
+        arguments = [
+            self._input
+            if each is None
+            else firmware.globals[each]
+            if isinstance(each, str)
+            else small_int(each)
+            for each in call.arguments
         ]
-        addresses = np.array([buffer.address for buffer in weights], "<u8").tobytes()
-        directory = self.memory.allocate("the directory", addresses, writable=False)
-        self._scores = self.memory.allocate("the scores", junk(4 * self.graph.outputs))
-        self.firmware.globals |= {
-            "_arena": self.firmware.array(self.arena),
-            "_directory": self.firmware.array(directory),
-            "scores": self.firmware.array(self._scores, "i"),
-        }
-        self._windows = {}
-        for kind in "fh":
-            window = self.memory.allocate(
-                "the window", bytes(values * np.dtype(kind).itemsize), writable=False
+        try:
+            result = firmware.call_from_python(
+                firmware.globals[call.function], *arguments, cycle_limit=self._cycle_limit
             )
-            self._windows[kind] = window, self.firmware.array(window, kind)
-
-    @property
-    def scores(self) -> np.ndarray:
-        return np.array(self.memory.view(self._scores).cast("i"), np.int32)
-
-    def tensor(self, name: str) -> np.ndarray:
-        place = self.plan.tensors[name]
-        return place.levels(bytes(self.memory.view(self.arena)[place.offset : place.offset + place.size]))
-
-    def put_levels(self, levels: np.ndarray) -> None:
-        """Put a `(T, C)` window where `_load` would."""
-        place = self.plan.tensors[INPUT]
-        rows = np.frombuffer(self.memory.view(self.arena), np.uint8, place.size, place.offset)
-        stored = levels.astype(np.int8).view(np.uint8) + np.uint8(place.zero)
-        rows.reshape(place.length, place.pitch)[:, : place.channels] = stored
-
-    def call(self, name: str, *arguments: int) -> int:
-        function = self.firmware.globals[name]
-        return self.firmware.call_from_python(function, *arguments, cycle_limit=self._cycle_limit)
-
-    def run(self, first: int, last: int) -> Cost:
-        """Call `_run` from Python."""
-        buffers = (self.firmware.globals[name] for name in ("_arena", "_directory", "scores"))
-        self.call("_run", *buffers, small_int(first), small_int(last))
-        return self.firmware.machine.cost
-
-    def layers(self, levels: np.ndarray) -> Iterator[Cost]:
-        """Run a window a layer at a time, and yield what each adds to the cost of `_run`."""
-        self.put_levels(levels)
-        for index, layer in enumerate(self.graph.layers):
-            try:
-                idle, busy = self.run(index, index), self.run(index, index + 1)
-            except Fault as fault:
-                raise _stopped(f"layer {layer.name}", fault) from None
-            yield Cost(busy.instructions - idle.instructions, busy.cycles - idle.cycles)
-
-    def infer(self, levels: np.ndarray) -> Cost:
-        self.put_levels(levels)
-        try:
-            return self.run(0, len(self.graph.layers))
         except Fault as fault:
-            # Going through the layers one at a time finds the one at fault.
-            list(self.layers(levels))
-            raise _stopped("the call of the network", fault) from None
-
-    def predict(self, window: np.ndarray) -> int:
-        """Call `_infer` on a raw window, and return the class that it picks."""
-        kind = "h" if window.dtype == np.int16 else "f"
-        buffer, array = self._windows[kind]
-        if window.size != self.graph.input_shape.size:
-            raise InputError(f"The model takes {self.graph.input_shape.size} values, not {window.size}.")
-        self.memory.view(buffer)[:] = window.astype(kind).tobytes()
-        try:
-            return self.firmware.integer(self.call("_infer", array))
-        except Fault as fault:
-            raise _stopped("predict", fault) from None
-
-
-def _stopped(where: str, fault: Fault) -> DeviceError:
-    return DeviceError(
-        f"The cycle model stopped in {where}: {fault}. This is a fault in hil; please report it."
-    )
+            raise Stopped(
+                f"The cycle model stopped in {call.title}: {fault}. This is a fault in hil; please report it."
+            ) from None
+        return result, firmware.machine.cost
 
 
 class Emu(Target):
     """Its times are modelled ones, at 240 MHz, with all data in internal RAM."""
 
+    _module: ModelledModule
+
     def __init__(self) -> None:
         super().__init__()
-        self.info = TargetInfo(kind="emu", arch=ESP32S3, chip="ESP32-S3", clock_mhz=CLOCK_MHZ)
-        self._loaded: ModelledModule | None = None
-        self._classifies = False
-
-    @property
-    def _module(self) -> ModelledModule:
-        if self._loaded is None:
-            raise InputError("The cycle model has no program yet. Call load() first.")
-        return self._loaded
+        self.info = CYCLE_MODEL
 
     def load(self, program: Program, progress: Progress = silent) -> None:
-        self._loaded = ModelledModule(program)
-        self._classifies = bool(program.model.labels)
+        self._module, self.program = ModelledModule(program), program
 
-    def infer(self, levels: np.ndarray) -> Iterator[Inference]:
-        for window in levels:
-            cost = self._module.infer(window)
-            yield Inference(self._module.scores, cost.cycles / CLOCK_MHZ)
+    def stream(self, inputs: np.ndarray, calls: Sequence[Call], result: Span) -> Iterator[Timed]:
+        program = self._loaded
+        for data in self._flat(inputs):
+            self._check_still_loaded(program)
+            self._module.write(data)
+            costs = [(call, self._module.call(call)[1]) for call in calls]
+            times = [cost.cycles / CYCLE_MODEL_MHZ for call, cost in costs if call.timed]
+            yield Timed(times, self._module.read(result))
 
-    def predict(self, window: np.ndarray) -> Prediction:
-        best = self._module.predict(window)
-        return Prediction(self._module.scores, np.array(best) if self._classifies else None)
-
-    def trace(self, levels: np.ndarray) -> Iterator[np.ndarray]:
+    def walk(self, data: np.ndarray, steps: Sequence[Step]) -> Iterator[Returned]:
+        program = self._loaded
         module = self._module
-        for layer, _ in zip(module.graph.layers, module.layers(levels), strict=True):
-            yield module.scores[None] if module.graph.is_last(layer) else module.tensor(layer.name)
-
-    def time_layers(self, levels: np.ndarray) -> list[float]:
-        return [cost.cycles / CLOCK_MHZ for cost in self._module.layers(levels)]
+        module.write(self._flat(data[None])[0])
+        for call, spans in steps:
+            self._check_still_loaded(program)
+            result, _ = module.call(call)
+            value = None if result == module.firmware.none else np.array(module.firmware.integer(result))
+            yield Returned(value, list(map(module.read, spans)))
 
     def inspect(self) -> Inspection:
         # A stray write has stopped the cycle model on the spot.
@@ -165,4 +128,4 @@ class Emu(Target):
         raise InputError("The cycle model runs machine code only, not Python. Use a board or --sim for this.")
 
     def close(self) -> None:
-        self._loaded = None
+        self.program = None

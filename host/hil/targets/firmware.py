@@ -7,7 +7,7 @@ import msgspec
 from hil.errors import DeviceError
 from hil.link.ports import Port
 from hil.link.symptoms import readable
-from hil.targets.base import TargetInfo
+from hil.targets.info import TargetInfo
 from hil.xtensa.ram import Ram, Region
 
 _OLDEST = (1, 23)

@@ -1,11 +1,11 @@
 """Puts a program's file in the tool's folder on a device, if it is not there already."""
 
-from hil.engines.program import Program
 from hil.errors import DeviceError
 from hil.link.channel import BLOCK_BYTES, Channel
 from hil.link.repl import RemoteError
+from hil.program import Program
 from hil.progress import Progress
-from hil.targets.agent import FOLDER, disk_full, is_disk_full
+from hil.targets.bootstrap import FOLDER, disk_full, is_disk_full
 from hil.targets.session import Session
 
 _FLASH_SECONDS = 0.5

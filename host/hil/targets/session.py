@@ -11,9 +11,10 @@ from hil.errors import DeviceError
 from hil.link.channel import Channel
 from hil.link.repl import RawRepl, RemoteError
 from hil.link.symptoms import LinkLost, received
-from hil.targets.agent import start_agent
-from hil.targets.base import Event, PanicError
+from hil.targets.base import PanicError
+from hil.targets.bootstrap import start_agent
 from hil.targets.firmware import Firmware
+from hil.targets.info import Event
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class Session(ABC):
         self.channel: Channel | None = None
         """None when the agent has to be started before the next request."""
         self.vector: int | None = None
-        """The first of the windows that are under way, for events."""
+        """The first of the inputs that are under way, for events."""
         self.losses = 0
         """Times that the link was lost since `advance`."""
         self.interrupted = False

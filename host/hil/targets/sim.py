@@ -13,7 +13,7 @@ from hil.files import PathLike
 from hil.link.repl import RawRepl
 from hil.link.symptoms import LinkLost, received
 from hil.link.wire import POLL_SECONDS
-from hil.targets.base import TargetInfo
+from hil.targets.info import TargetInfo
 from hil.targets.interpreter import find_micropython
 from hil.targets.remote import RemoteTarget
 from hil.targets.session import Session

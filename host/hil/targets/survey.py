@@ -9,10 +9,10 @@ from hil.link import consent
 from hil.link.ports import Port, named_port
 from hil.link.repl import RemoteError
 from hil.link.symptoms import LinkLost, received
-from hil.targets.agent import probe
-from hil.targets.base import TargetInfo
 from hil.targets.board import PATIENCE, BoardLine
+from hil.targets.bootstrap import probe
 from hil.targets.connect import check_timeout
+from hil.targets.info import TargetInfo
 
 
 class FoundBoard(TargetInfo, kw_only=True, frozen=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.data.dataset import Windows
 from hil.errors import InputError
-from hil.model.glitches import usual_range
+from hil.graph.glitches import usual_range
 from hil.train.augment import augmented
 
 BATCH_SIZE = 32

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from hil.model.graph import Window
+from hil.graph.sliding import Sliding
 from hil.train.stages import Parameter, Stage
 
 
 class Convolution(Stage):
     """`weight` is `(C_out, K, C_in / groups)`. The bias is a stage of its own."""
 
-    def __init__(self, weight: np.ndarray, window: Window, groups: int, is_first: bool = False) -> None:
+    def __init__(self, weight: np.ndarray, sliding: Sliding, groups: int, is_first: bool = False) -> None:
         self.weight = Parameter(weight, decays=True)
         super().__init__(self.weight)
-        self.window = window
+        self.sliding = sliding
         self.groups = groups
         self.is_first = is_first
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         self.source_shape = x.shape
-        self.patches = self._patches("input", x, self.window)
+        self.patches = self._patches("input", x, self.sliding)
         return self._product("output", self.patches, self._by_group(self.weight.value), len(x))
 
     def backward(self, gradient: np.ndarray) -> np.ndarray:
@@ -27,17 +27,19 @@ class Convolution(Stage):
         if self.is_first:
             # Nothing reads the data's gradient.
             return gradient
-        window = self.window
-        is_plain = window.stride == 1 and max(window.pad_left, window.pad_right) < window.span
+        sliding = self.sliding
+        is_plain = sliding.stride == 1 and max(sliding.pad_left, sliding.pad_right) < sliding.span
         if is_plain and 2 * gradient.shape[1] > self.source_shape[1]:
             return self._correlate_back(gradient)
         return self._scatter_back(rows)
 
     def _correlate_back(self, gradient: np.ndarray) -> np.ndarray:
         """With stride 1, the input's gradient is a convolution with the kernel reversed."""
-        window = self.window
-        reach = window.span - 1
-        mirrored = Window(window.size, 1, window.dilation, reach - window.pad_left, reach - window.pad_right)
+        sliding = self.sliding
+        reach = sliding.span - 1
+        mirrored = Sliding(
+            sliding.size, 1, sliding.dilation, reach - sliding.pad_left, reach - sliding.pad_right
+        )
         _, size, channels = self.weight.value.shape
         kernels = self.weight.value.reshape(self.groups, -1, size, channels)[:, :, ::-1].swapaxes(1, 3)
         patches = self._patches("gradient", gradient, mirrored)
@@ -45,36 +47,36 @@ class Convolution(Stage):
 
     def _scatter_back(self, rows: np.ndarray) -> np.ndarray:
         count, length, channels = self.source_shape
-        window = self.window
+        sliding = self.sliding
         # The patches have served, so their gradients can take their place.
         np.matmul(rows, self._by_group(self.weight.value), out=self.patches)
         shares = self.patches.swapaxes(0, 1).reshape(
-            count, -1, self.groups, window.size, channels // self.groups
+            count, -1, self.groups, sliding.size, channels // self.groups
         )
         padded = self.buffer(
-            "result", (count, window.pad_left + length + window.pad_right, channels), rows.dtype
+            "result", (count, sliding.pad_left + length + sliding.pad_right, channels), rows.dtype
         )
         padded.fill(0)
-        taps = self._taps(padded, window)
+        taps = self._taps(padded, sliding)
         # One addition must not reach a sample twice, so go step by step or tap by tap, whichever is shorter.
-        axis = 1 if shares.shape[1] < window.size else 3
+        axis = 1 if shares.shape[1] < sliding.size else 3
         for target, share in zip(taps.swapaxes(0, axis), shares.swapaxes(0, axis), strict=True):
             target += share
-        return padded[:, window.pad_left : window.pad_left + length]
+        return padded[:, sliding.pad_left : sliding.pad_left + length]
 
-    def _patches(self, name: str, x: np.ndarray, window: Window) -> np.ndarray:
+    def _patches(self, name: str, x: np.ndarray, sliding: Sliding) -> np.ndarray:
         """The samples under the kernel, as `(groups, N * T_out, K * C / groups)`."""
         count, length, channels = x.shape
         padded = self.buffer(
-            f"{name} padded", (count, window.pad_left + length + window.pad_right, channels), x.dtype
+            f"{name} padded", (count, sliding.pad_left + length + sliding.pad_right, channels), x.dtype
         )
-        padded[:, window.pad_left : window.pad_left + length] = x
-        taps = self._taps(padded, window)
+        padded[:, sliding.pad_left : sliding.pad_left + length] = x
+        taps = self._taps(padded, sliding)
         patches = self.buffer(f"{name} patches", taps.shape, x.dtype)
         patches[:] = taps
         return patches.reshape(count * taps.shape[1], self.groups, -1).swapaxes(0, 1)
 
-    def _taps(self, padded: np.ndarray, window: Window) -> np.ndarray:
+    def _taps(self, padded: np.ndarray, sliding: Sliding) -> np.ndarray:
         """View contiguous `(N, T, C)` as `(N, T_out, groups, K, C / groups)`."""
         count, length, channels = padded.shape
         width = channels // self.groups
@@ -83,12 +85,12 @@ class Convolution(Stage):
             channels * padded.itemsize,
             padded.itemsize,
         )
-        shape = count, (length - window.span) // window.stride + 1, self.groups, window.size, width
+        shape = count, (length - sliding.span) // sliding.stride + 1, self.groups, sliding.size, width
         strides = (
             each_window,
-            each_step * window.stride,
+            each_step * sliding.stride,
             each_value * width,
-            each_step * window.dilation,
+            each_step * sliding.dilation,
             each_value,
         )
         return np.ndarray(shape, padded.dtype, padded.data, 0, strides)

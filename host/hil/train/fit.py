@@ -9,12 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from hil.data.dataset import Windows
 from hil.errors import InputError
-from hil.model.cnn import seeded
-from hil.model.config import CNN1DConfig, check_against_data, whole_number
-from hil.model.graph import Conv, Graph
+from hil.graph.cnn import seeded
+from hil.graph.config import CNN1DConfig, check_against_data, whole_number
+from hil.graph.network import FloatGraph
+from hil.graph.operators import Scale
+from hil.graph.ops.to_levels import Normalise
+from hil.graph.task import task_for
 from hil.progress import Progress, silent
 from hil.train.batches import BATCH_SIZE, Batches
-from hil.train.choose import choose_config
+from hil.train.default_network import choose_config
 from hil.train.trainer import Trainer
 
 MAX_TRAINING_BYTES = 4 << 30
@@ -31,7 +34,7 @@ def fit(
     seed: int = 0,
     steps: int | None = None,
     progress: Progress = silent,
-) -> Graph:
+) -> FloatGraph:
     """Train the config's network, or one chosen from the data's shape. No `labels` means regression."""
     keys = data_keys(train, labels)
     config = config or choose_config(**keys)
@@ -47,9 +50,9 @@ def fit(
         graph = trainer.network.graph(batches.draw()[0] for _ in range(count))
     if not labels:
         graph = _in_target_units(graph, batches.target_mean, batches.target_std)
-    return replace(
-        graph, mean=batches.mean, std=batches.std, labels=tuple(labels), channel_names=tuple(channel_names)
-    )
+    graph = graph.with_normalisation(Normalise(batches.mean, batches.std))
+    task = task_for(tuple(labels), graph.task.activation)
+    return replace(graph, task=task, channel_names=tuple(channel_names))
 
 
 def data_keys(train: Windows, labels: Sequence[str]) -> dict[str, int]:
@@ -81,7 +84,7 @@ def _check_memory(config: CNN1DConfig) -> None:
     # A block keeps its patches both ways, and about eight arrays the size of its output.
     values = sum(
         block.convolved.length
-        * ((block.source.channels + block.filters) * block.window.size + 8 * block.filters)
+        * ((block.source.channels + block.filters) * block.sliding.size + 8 * block.filters)
         for block in config.blocks
     )
     needed = values * BATCH_SIZE * np.float32().itemsize
@@ -92,8 +95,8 @@ def _check_memory(config: CNN1DConfig) -> None:
         )
 
 
-def _in_target_units(graph: Graph, mean: np.ndarray, std: np.ndarray) -> Graph:
-    last = graph.layers[-1]
-    assert isinstance(last, Conv)
-    last = replace(last, weight=last.weight * std[:, None, None], bias=last.bias * std + mean)
-    return replace(graph, layers=(*graph.layers[:-1], last))
+def _in_target_units(graph: FloatGraph, mean: np.ndarray, std: np.ndarray) -> FloatGraph:
+    *hidden, last = graph.layers
+    scaled = last.op.followed_by(Scale(std, mean))
+    assert scaled
+    return graph.with_layers([*hidden, replace(last, op=scaled)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hil.model.forward import activate
+from hil.graph.task import activate
 
 
 def cross_entropy_gradient(scores: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hil.train.network import Network
+from hil.train.trainable import Network
 
 BETAS = 0.9, 0.99
 EPSILON = 1e-8

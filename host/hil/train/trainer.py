@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hil.model.config import CNN1DConfig
+from hil.graph.config import CNN1DConfig
 from hil.progress import Progress
 from hil.train.batches import Batches
 from hil.train.losses import cross_entropy_gradient, squared_error_gradient
-from hil.train.network import Network
 from hil.train.optimiser import AdamW, one_cycle
+from hil.train.trainable import Network
 
 WEIGHT_DECAY = 0.1
 PEAK_RATE = 1.5e-2

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from hil.xtensa.instruction_table import OPS
 from hil.xtensa.isa import TAKEN_BRANCH_CYCLES, WORD
-from hil.xtensa.table import OPS
 
 _LOOP_BYTES = 256
 _BRANCH_BYTES = 2040

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hil.xtensa.block import FIRST_SLOT, SPECIAL, Block
+from hil.xtensa.instruction_table import decode
 from hil.xtensa.isa import STACK_POINTER, STALL_CYCLES, TAKEN_BRANCH_CYCLES, TICKS, WORD, Flow, Instruction
 from hil.xtensa.memory import Code, Fault, Memory
-from hil.xtensa.table import decode
 from hil.xtensa.vector_unit import VectorUnit
 
 STACK_TOP = 0x3FCF_0000

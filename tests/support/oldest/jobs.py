@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import hil
+from hil.compiler import compile_source, device_source
 from hil.device.layout import padded
 from hil.engines.build import build_program
-from hil.engines.compiler import compile_source, device_source
-from hil.model.config import CNN1DConfig
-from hil.model.forward import activate
-from hil.quant import reference
+from hil.graph.config import CNN1DConfig
+from hil.graph.task import activate
 from hil.targets.survey import survey
+from support.driving import assert_layers_right, driver
 from support.graphs import hard_levels, random_graph_model
 from support.standin.runs import TINY, assert_right
 
@@ -32,7 +32,11 @@ def connect(port, **options):
 
 def tiny_model(seed=0, activation=None, **keys):
     model = hil.load_model(CNN1DConfig(**TINY | keys), seed=seed)
-    return replace(model, graph=replace(model.graph, activation=activation)) if activation else model
+    return (
+        replace(model, graph=replace(model.graph, task=replace(model.task, activation=activation)))
+        if activation
+        else model
+    )
 
 
 def load(target, model, engine="viper"):
@@ -68,18 +72,16 @@ def every_call_on_a_target(port):
     with connect(port) as target:
         for model, engine in [*((model, "viper") for model in models), (tiny_model(), "bytecode")]:
             program, levels = load(target, model, engine), hard_levels(model, count=1)
-            assert_right(program, levels, target.infer(levels))
-            wanted = reference.activations(model.quantized, levels[:1])
-            for layer, output in zip(model.quantized.layers, target.trace(levels[0]), strict=True):
-                np.testing.assert_array_equal(output, wanted[layer.name][0])
-            assert len(target.time_layers(levels[0])) == len(model.quantized.layers)
+            assert_right(program, levels, driver(target).infer(levels))
+            assert_layers_right(target, levels[0])
+            assert len(driver(target).time_layers(levels[:1])[0]) == len(model.quantized.layers)
 
             assert target.inspect().damaged == []
 
-            raw = reference.to_raw(model.quantized.input_scale, levels[1] * 1.01)
+            raw = model.quantized.conversion.to_raw(levels[1] * 1.01)
             odd = np.resize(np.float32([np.nan, np.inf, -np.inf, -0.0, 1e-45, -3e38]), raw.shape)
             for window in raw, odd, np.clip(raw, -32768, 32767).astype(np.int16):
-                scores, answer = target.predict(window)
+                scores, answer = driver(target).predict(window)
                 np.testing.assert_array_equal(scores, model.scores(window[None])[0])
                 np.testing.assert_allclose(answer.ravel(), model.predict(window[None]).ravel(), rtol=1e-5)
         assert target.events == []

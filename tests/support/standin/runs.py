@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hil.api.models import load_model
 from hil.engines.build import build_program
-from hil.model.config import CNN1DConfig
-from hil.quant import reference
-from hil.workflows import load_model
+from hil.graph.config import CNN1DConfig
+from hil.graph.tensor import INPUT
 
 TINY = {"signal_length": 32, "filters": [4], "fc_units": 0}
 
@@ -36,7 +36,7 @@ def random_levels(program, count, seed=0):
 
 def assert_right(program, levels, inferences):
     scores = [inference.scores for inference in inferences]
-    np.testing.assert_array_equal(scores, reference.scores(program.model.quantized, levels))
+    np.testing.assert_array_equal(scores, program.model.quantized.scores(levels, INPUT))
 
 
 def wait_until(condition, seconds=120):

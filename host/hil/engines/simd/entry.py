@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hil.engines.program import DIRECTORY_ENTRY_BYTES
+from hil.program import DIRECTORY_ENTRY_BYTES
 from hil.xtensa import abi
 from hil.xtensa.abi import Helper
 from hil.xtensa.assembler import FUNCTION_TABLE, Assembler, Label

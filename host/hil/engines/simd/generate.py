@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hil.engines.memory import MemoryPlan, aligned, plan_memory
-from hil.engines.program import DIRECTORY_ENTRY_BYTES, Kernels, Weights
-from hil.engines.simd import tiling
+import numpy as np
+
+from hil.engines.kernels import Kernels, Refusal, Weights, lowering
 from hil.engines.simd.entry import Entry, only_if, point_at_block, return_none
-from hil.engines.simd.kernels import DotKernel, Kernel, VectorKernel
-from hil.engines.simd.load import emit_load, input_table
+from hil.engines.simd.input_code import emit_load, input_table
+from hil.engines.simd.lowerings import LOWERINGS
 from hil.engines.simd.padding import fill_padding
+from hil.engines.simd.placed import Kernel, Layer
 from hil.engines.simd.registers import (
     ARENA,
     COUNTERS,
@@ -21,10 +22,11 @@ from hil.engines.simd.registers import (
     STREAM,
     SUM,
 )
-from hil.engines.simd.sums import LANES, Sums, as_sums, row_pitch
-from hil.errors import InputError
-from hil.model.graph import INPUT
-from hil.quant.graph import IntAdd, IntGraph, IntMaxPool
+from hil.engines.simd.sums import LANES, row_pitch
+from hil.graph.network import IntGraph
+from hil.graph.tensor import INPUT
+from hil.passes.arena import MemoryPlan, aligned, plan_memory
+from hil.program import DIRECTORY_ENTRY_BYTES
 from hil.xtensa.assembler import Assembler, Item, cycles, size
 from hil.xtensa.isa import STACK_POINTER
 
@@ -48,12 +50,12 @@ def _load(arena, directory, window, kind):
 """
 
 
-def generate(graph: IntGraph) -> Iterator[Kernels]:
+def generate(graph: IntGraph, probes: np.ndarray) -> Iterator[Kernels]:
     pitches = {name: row_pitch(shape.channels) for name, shape in graph.shapes.items()}
     plan = plan_memory(graph, pitches=pitches)
     for unroll_bytes in _UNROLL_BYTES:
         weights = Weights()
-        scale = weights.add("the input's scale", input_table(graph.input_scale), reads=1)
+        scale = weights.add("the input's scale", input_table(graph.conversion), reads=1)
         bodies, kernels = _layers(graph, plan, weights, unroll_bytes)
         if (code_bytes := sum(map(size, bodies))) > CODE_BUDGET:
             continue
@@ -67,9 +69,9 @@ def generate(graph: IntGraph) -> Iterator[Kernels]:
         grown, effort = replace(plan, size=arena_bytes), sum(map(cycles, bodies))
         yield Kernels(_PLACEHOLDERS, weights.blocks, grown, forms, _CYCLES_PER_MAC, effort, machine_code)
     if code_bytes > CODE_BUDGET:
-        raise InputError(
+        raise Refusal(
             f"The simd kernels of these {len(graph.layers)} layers take {code_bytes:,} bytes of executable "
-            f"RAM, and the limit is {CODE_BUDGET:,}. Use fewer layers."
+            f"RAM, and the limit is {CODE_BUDGET:,}. Use fewer layers, or --engine viper."
         )
 
 
@@ -78,33 +80,18 @@ def _layers(
 ) -> tuple[list[list[Item]], list[Kernel]]:
     """Each layer's code and kernel. Their data is added to `weights`."""
     bodies, kernels = [], []
-    for layer in graph.layers:
-        start, padding, data = Assembler(SCRATCH, ()), Assembler(SCRATCH, COUNTERS, unroll_bytes // 8), b""
-        if not isinstance(layer, IntAdd):
-            level = layer.floor if isinstance(layer, IntMaxPool) else 0
-            data = fill_padding(padding, plan.tensors[layer.inputs[0]], layer.window, level)
-        sums = as_sums(graph, layer, plan)
-        kernel = min(_kernels(sums, unroll_bytes), key=_price, default=None)
+    for node in graph.layers:
+        layer, op = Layer(graph, node, plan, unroll_bytes), node.op
+        kernel = min(lowering(LOWERINGS, node, "simd")(layer), key=_price, default=None)
         if kernel is None:
-            raise InputError(
-                f"The sums of {layer.name} are too large for the simd engine. Use --engine viper."
-            )
-        if data := data + kernel.data:
-            point_at_block(start, STREAM, DIRECTORY, weights.add(layer.name, data, sums.length * sums.pool))
+            raise Refusal(f"The sums of {node.name} are too large for the simd engine. Use --engine viper.")
+        start, padding = Assembler(SCRATCH, ()), Assembler(SCRATCH, COUNTERS, unroll_bytes // 8)
+        fills = [fill_padding(padding, place, op.along_time, op.padding_level) for place in layer.sources]
+        if data := b"".join([*fills, kernel.data]):
+            point_at_block(start, STREAM, DIRECTORY, weights.add(node.name, data, kernel.reads))
         bodies.append(start.items + padding.items + kernel.asm.items)
         kernels.append(kernel)
     return bodies, kernels
-
-
-def _kernels(sums: Sums, unroll_bytes: int) -> Iterator[Kernel]:
-    """The ways to compute a layer that may be the best."""
-    if sums.fits_lanes and sums.target is not None:
-        for each in tiling.lanewise_tilings(sums):
-            yield VectorKernel(sums, each, unroll_bytes)
-            if not each.shifted and sums.channels >= LANES:
-                return
-        yield from (VectorKernel(sums, each, unroll_bytes) for each in tiling.broadcast_tilings(sums))
-    yield from (DotKernel(sums, each, unroll_bytes) for each in tiling.dot_tilings(sums))
 
 
 def _price(kernel: Kernel) -> float:

@@ -1,26 +1,26 @@
 """Fills the rows of padding around a layer's input."""
 
-from hil.engines.memory import Placement, aligned
 from hil.engines.simd.registers import ARENA, FLOOR, STREAM, SUM, TARGET
 from hil.engines.simd.sums import LANES
-from hil.model.graph import Window
+from hil.graph.sliding import Sliding
+from hil.passes.arena import Placement, aligned
 from hil.xtensa.assembler import Assembler
 
 
-def fill_padding(asm: Assembler, source: Placement, window: Window, level: int) -> bytes:
+def fill_padding(asm: Assembler, source: Placement, sliding: Sliding, level: int) -> bytes:
     """Returns the data that the code reads through `STREAM`.
 
     A tensor and its padding own whole vectors of the arena, so only the bytes that share one with the last
     row have to be written singly.
     """
-    if not window.pad_left and not window.pad_right:
+    if not sliding.padding:
         return b""
     if level:
         asm("ee.vld.128.ip", FLOOR, STREAM, LANES)
     else:
         asm("ee.zero.q", FLOOR)
-    _fill_vectors(asm, source.row(-window.pad_left) & -LANES, source.offset)
-    start, stop = source.row(source.length), source.row(source.length + window.pad_right)
+    _fill_vectors(asm, source.row(-sliding.pad_left) & -LANES, source.offset)
+    start, stop = source.row(source.length), source.row(source.length + sliding.pad_right)
     if singles := range(min(aligned(start), stop) - start):
         asm.add(TARGET, ARENA, start)
         asm.constant(SUM, level)

@@ -13,7 +13,7 @@ from hil.engines.simd.registers import FACTORS, HIGH, INPUTS, LOW, SOURCE, STREA
 from hil.engines.simd.sums import LANES
 from hil.engines.simd.tiling import Tiling
 from hil.xtensa.assembler import Assembler, Line
-from hil.xtensa.table import OPS
+from hil.xtensa.instruction_table import OPS
 
 _HELD_INPUTS = (*INPUTS, LOW)
 _HELD_FACTORS = (*FACTORS, HIGH)

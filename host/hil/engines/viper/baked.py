@@ -8,7 +8,8 @@ import numpy as np
 
 from hil.engines.viper.site import MAX_FUNCTION_BYTES, Kernel, Site, Sweep, tap_offsets, unsigned_weights
 from hil.engines.viper.source import MAX_INDEX, Source, plus
-from hil.quant.graph import HIGHEST, IntConv
+from hil.graph.ops.conv import IntConv
+from hil.graph.tensor import HIGHEST
 
 MAX_STAGED_TAPS = 768
 _LANE, _SIGNED_LANE = 0xFFFF, 0x7FFF
@@ -17,7 +18,7 @@ _UPPER_OFFSET = 0x3FFF
 _LONGEST_EXPRESSION = 32
 
 
-def baked(site: Site) -> Kernel:
+def baked(site: Site[IntConv]) -> Kernel:
     """One multiply for each distinct weight of each output."""
     weights, bias = unsigned_weights(site)
     offsets = tap_offsets(site)
@@ -34,7 +35,7 @@ def baked(site: Site) -> Kernel:
     return Kernel("baked", _in_parts(site, "ptr8", write))
 
 
-def baked_pairs(site: Site) -> Kernel:
+def baked_pairs(site: Site[IntConv]) -> Kernel:
     """Two windows at once, in the 16-bit halves of a word, emptied before either can overflow."""
     weights, bias = unsigned_weights(site)
     offsets = tap_offsets(site)
@@ -84,9 +85,8 @@ def _sum_pairs(code: Source, chunks: "list[_Chunk]", first_slot: int, bias: int)
     return [low, high]
 
 
-def _first_input(site: Site, channel: int) -> int:
-    assert isinstance(site.layer, IntConv)
-    groups = site.layer.groups
+def _first_input(site: Site[IntConv], channel: int) -> int:
+    groups = site.op.groups
     return channel // (site.target.channels // groups) * (site.source.channels // groups)
 
 

@@ -7,17 +7,19 @@ import numpy as np
 
 from hil.engines.viper.site import Kernel, Site, Sweep, tap_offsets, unsigned_weights
 from hil.engines.viper.source import MAX_INDEX, WORD_OFFSET, Source, words
-from hil.quant.graph import IntAdd, IntAverage, IntConv
+from hil.graph.ops.add import IntAdd
+from hil.graph.ops.average import IntAverage
+from hil.graph.ops.conv import IntConv
+from hil.graph.ops.max_pool import IntMaxPool
 
 MAX_LOCAL_TAPS = 128
 _UNROLL = 16
 
 
-def weights_in_locals(site: Site) -> Kernel:
+def weights_in_locals(site: Site[IntConv]) -> Kernel:
     """A convolution with few taps for each output, such as a wide depthwise one."""
-    assert isinstance(site.layer, IntConv)
     weights, bias = unsigned_weights(site)
-    groups, outputs = site.layer.groups, site.target.channels
+    groups, outputs = site.op.groups, site.target.channels
     first_input = np.arange(outputs) // (outputs // groups) * (site.source.channels // groups)
     constants = {"first": first_input, "bias": bias} | {f"w{tap}": row for tap, row in enumerate(weights.T)}
     code = site.start()
@@ -28,35 +30,32 @@ def weights_in_locals(site: Site) -> Kernel:
     return Kernel("locals", [code], _table(constants))
 
 
-def add(site: Site) -> Kernel:
-    layer = site.layer
-    assert isinstance(layer, IntAdd)
-    floors = np.array([site.graph.floors[name] for name in layer.inputs])
-    constants = {"bias": layer.bias + floors @ layer.gains, "gain0": layer.gains[0], "gain1": layer.gains[1]}
+def add(site: Site[IntAdd]) -> Iterator[Kernel]:
+    op, floors = site.op, np.array([each.floor for each in site.inputs])
+    constants = {"bias": op.bias + floors @ op.gains, "gain0": op.gains[0], "gain1": op.gains[1]}
     code = site.start()
-    code.add("apart = second - source")
+    code.add("apart = source1 - source")
     with _each_output(code, site, constants) as sweep:
         code.add("a = p[0] * gain0 + bias")
         code.point("int(uint(p)) + apart")
         sweep.put(0, ["p[0] * gain1 + a"])
-    return Kernel("add", [code], _table(constants))
+    yield Kernel("add", [code], _table(constants))
 
 
-def average(site: Site) -> Kernel:
-    layer = site.layer
-    assert isinstance(layer, IntAverage)
-    excess = site.zero * layer.window.size * layer.gain.astype(np.int64)
-    constants = {"bias": layer.bias - excess, "gain": layer.gain}
+def average(site: Site[IntAverage]) -> Iterator[Kernel]:
+    op = site.op
+    excess = site.zero * op.sliding.size * op.gain.astype(np.int64)
+    constants = {"bias": op.bias - excess, "gain": op.gain}
     code = site.start()
     with _each_output(code, site, constants) as sweep:
         code.add("a = 0")
         for samples in _window_samples(code, site):
             code.add(f"a = {' + '.join(samples)} + a")
         sweep.put(0, ["a * gain + bias"])
-    return Kernel("average", [code], _table(constants))
+    yield Kernel("average", [code], _table(constants))
 
 
-def max_pool(site: Site) -> Kernel:
+def max_pool(site: Site[IntMaxPool]) -> Iterator[Kernel]:
     code = site.start()
     with _each_output(code, site, {}):
         code.add("a = 0")
@@ -65,7 +64,7 @@ def max_pool(site: Site) -> Kernel:
                 with code.block(f"if {sample} > a:", 0.5):
                     code.add(f"a = {sample}")
         code.store("y", 0, "a")
-    return Kernel("max pool", [code])
+    yield Kernel("max pool", [code])
 
 
 def _table(constants: dict[str, np.ndarray]) -> bytes:
@@ -88,7 +87,7 @@ def _each_output(code: Source, site: Site, constants: dict[str, np.ndarray]) -> 
 
 def _window_samples(code: Source, site: Site) -> Iterator[list[str]]:
     """Yield the samples under the window, a few at a time, from inside the loop that moves `p` over them."""
-    size, step = site.window.size, site.tap_step
+    size, step = site.sliding.size, site.tap_step
     width = min(size, _UNROLL, max(4, MAX_INDEX // step + 1))
     passes, remainder = divmod(size, width)
     with code.loop("samples", passes, p=width * step):

@@ -1,20 +1,27 @@
 """A layer as viper kernels see it, and what they all share: padding, the sweep along time and the output.
 
 The arena holds unsigned bytes, because viper loads no others: signed levels are stored plus 128.
-A kernel's body finds its buffers at the addresses `source`, `second`, `target`, `stage`, `table` and `clamp`.
+A kernel's body finds its inputs at the addresses `source`, `source1`, ..., its outputs at `target`,
+`target1`, ..., and the rest at `stage`, `table` and `clamp`.
 """
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from hil.engines.viper.source import Source, element, plus
-from hil.model.graph import Shape, Window
-from hil.quant import reference
-from hil.quant.graph import HIGHEST, IntAdd, IntConv, IntGraph, IntLayer, IntMaxPool
+from hil.graph.network import IntGraph, Node
+from hil.graph.operators import IntOperator
+from hil.graph.ops.conv import IntConv
+from hil.graph.sliding import Sliding
+from hil.graph.summing import Summing
+from hil.graph.tensor import HIGHEST, INPUT, Shape, Tensor
+
+Op = TypeVar("Op", bound=IntOperator, covariant=True)
 
 MAX_FUNCTION_BYTES = 14_000
 """A function passes through the heap as it loads, and a larger one would make a busy heap grow into the RAM
@@ -46,78 +53,89 @@ class Kernel(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class Site(Generic[Op]):
     graph: IntGraph
-    layer: IntLayer
+    node: Node[Op]
     typical: np.ndarray
     """Its first input's `(N, T, C)` levels on a few typical windows, to guess the forms' costs by."""
 
     @property
+    def op(self) -> Op:
+        return self.node.op
+
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        return self.graph.sources(self.node)
+
+    @cached_property
+    def output(self) -> Tensor:
+        """The first, as `source`, `target` and `zero` are of the first."""
+        return self.graph.results(self.node)[0]
+
+    @property
     def source(self) -> Shape:
-        return self.graph.shapes[self.layer.inputs[0]]
+        return self.inputs[0].shape
 
     @property
     def target(self) -> Shape:
-        return self.graph.shapes[self.layer.name]
+        return self.output.shape
 
     @property
     def zero(self) -> int:
-        """The byte that stands for level 0 in the first input."""
-        return -self.graph.floors[self.layer.inputs[0]]
+        """The byte that stands for level 0 in the input."""
+        return -self.inputs[0].floor
 
     @property
-    def window(self) -> Window:
-        return Window(1) if isinstance(self.layer, IntAdd) else self.layer.window
+    def sliding(self) -> Sliding:
+        return self.op.along_time
 
     @property
     def pool(self) -> int:
-        return self.layer.pool if isinstance(self.layer, IntConv) else 1
+        return self.op.pooled
 
     @property
     def step(self) -> int:
         """Bytes from one window to the next."""
-        return self.window.stride * self.source.channels
+        return self.sliding.stride * self.source.channels
 
     @property
     def tap_step(self) -> int:
         """Bytes from one sample under the kernel to the next."""
-        return self.window.dilation * self.source.channels
+        return self.sliding.dilation * self.source.channels
 
     def clamp_span(self) -> range | None:
         """The shifted sums that a look-up table has to cover to clamp this layer, if one can."""
-        layer = self.layer
-        if isinstance(layer, IntMaxPool) or not layer.relu or self.graph.is_last(layer):
+        op = self.op
+        if not (isinstance(op, Summing) and op.relu):
             return None
-        low, high = self.graph.sum_range(layer)
-        span = range(int(low.min()) >> layer.shift, (int(high.max()) >> layer.shift) + 1)
+        low, high = op.sum_range(*self.inputs)
+        span = range(int(low.min()) >> op.shift, (int(high.max()) >> op.shift) + 1)
         return span if span.start >= -_CLAMP_REACH and span.stop <= _CLAMP_REACH else None
 
     def start(self, pointer: str = "ptr8") -> Source:
         """A body that begins by filling the input's padding."""
-        code, window, channels = Source(pointer), self.window, self.source.channels
-        byte = 0 if isinstance(self.layer, IntMaxPool) else self.zero
-        code.fill("source", window.pad_left * channels, byte)
-        end = (window.pad_left + self.source.length) * channels
-        code.fill(plus("source", end), window.pad_right * channels, byte)
+        code, sliding, channels = Source(pointer), self.sliding, self.source.channels
+        byte = self.op.padding_level + self.zero
+        code.fill("source", sliding.pad_left * channels, byte)
+        end = (sliding.pad_left + self.source.length) * channels
+        code.fill(plus("source", end), sliding.pad_right * channels, byte)
         return code
 
 
 def sites(graph: IntGraph, probes: np.ndarray) -> list[Site]:
-    tensors = reference.activations(graph, probes)
-    return [Site(graph, layer, tensors[layer.inputs[0]]) for layer in graph.layers]
+    tensors = graph.activations(probes, INPUT)
+    return [Site(graph, node, tensors[node.inputs[0]]) for node in graph.layers]
 
 
-def unsigned_weights(site: Site) -> tuple[np.ndarray, np.ndarray]:
+def unsigned_weights(site: Site[IntConv]) -> tuple[np.ndarray, np.ndarray]:
     """A convolution's `(C_out, taps)` weights, and the bias that goes with inputs as they are stored."""
-    assert isinstance(site.layer, IntConv)
-    weights = site.layer.weight.reshape(site.target.channels, -1).astype(np.int64)
-    return weights, site.layer.bias - site.zero * weights.sum(axis=1)
+    weights = site.op.weight_rows().astype(np.int64)
+    return weights, site.op.bias - site.zero * weights.sum(axis=1)
 
 
-def tap_offsets(site: Site) -> list[int]:
+def tap_offsets(site: Site[IntConv]) -> list[int]:
     """Where the first group's taps lie in a window."""
-    assert isinstance(site.layer, IntConv)
-    _, size, width = site.layer.weight.shape
+    _, size, width = site.op.weight.shape
     return [sample * site.tap_step + channel for sample in range(size) for channel in range(width)]
 
 
@@ -153,13 +171,13 @@ class Sweep:
 
     def some_channels(self, channels: range) -> AbstractContextManager[None]:
         """Visit every window with `y` at the first of these channels."""
-        size = 4 if self.site.graph.is_last(self.site.layer) else 1
+        size = self.site.output.item_bytes
         return self.windows(target=plus("target", size * channels.start), width=len(channels))
 
     def put(self, channel: int, sums: list[str]) -> None:
         """Pool, shift, clamp and store one channel's sum in each lane. Overwrites `a`."""
         code = self.code
-        if self.site.graph.is_last(self.site.layer) and len(sums) == 1:
+        if self.site.output.dtype == "int32" and len(sums) == 1:
             code.store("y", channel, sums[0], size=4)
             return
         if len(sums) == 2 and (self.steps_a_pass == 2 or not self._looks_up):
@@ -174,19 +192,19 @@ class Sweep:
             self._put_level(channel + lane * self.site.target.channels, total)
 
     def _put_level(self, index: int, total: str) -> None:
-        code, layer = self.code, self.site.layer
-        assert not isinstance(layer, IntMaxPool)
-        shifted, top = f"({total}) >> {layer.shift}", HIGHEST - layer.floor
+        code, op = self.code, self.site.op
+        assert isinstance(op, Summing)
+        shifted, top = f"({total}) >> {op.shift}", HIGHEST - op.floor
         if self._looks_up:
             code.store("y", index, f"ptr8(({shifted}) + clamp)[0]")
             return
-        code.add(f"a = ({shifted}) + {-layer.floor}" if layer.floor else f"a = {shifted}")
+        code.add(f"a = ({shifted}) + {-op.floor}" if op.floor else f"a = {shifted}")
         if self._keeps_maximum:
             with code.block(f"if a > {element('y', index)}:", min(0.5, 3 / self.site.pool)):
                 with code.block(f"if a > {top}:", 0):
                     code.add(f"a = {top}")
                 code.store("y", index, "a")
             return
-        with code.block(f"if a & {~top}:", 0.5 if layer.relu else 0):
+        with code.block(f"if a & {~top}:", 0.5 if op.relu else 0):
             code.add(f"a = ((a >> 31) ^ -1) & {top}")
         code.store("y", index, "a")

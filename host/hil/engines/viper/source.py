@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hil.engines.viper import cost
-from hil.quant.graph import SUM_LIMIT
+from hil.graph.tensor import SUM_LIMIT
 
 MAX_INDEX = 255
 """Above this, mpy-cross 1.29 miscompiles a constant index for Xtensa: in any store, and in a load through a

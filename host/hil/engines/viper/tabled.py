@@ -10,10 +10,10 @@ from typing import Literal
 
 import numpy as np
 
-from hil.engines.memory import aligned
 from hil.engines.viper.site import Kernel, Site, Sweep, unsigned_weights
 from hil.engines.viper.source import WORD_OFFSET, Source, plus, words
-from hil.quant.graph import IntConv
+from hil.graph.ops.conv import IntConv
+from hil.passes.arena import aligned
 
 Lanes = Literal["one", "steps", "channels"]
 """What a word holds: one sum, one channel at two steps, or two channels at one step."""
@@ -24,14 +24,12 @@ MAX_BLOCK: dict[Lanes, int] = {"one": 128, "steps": 64, "channels": 128}
 _FORMS = {"one": "table", "steps": "table, 2 steps", "channels": "table, 2 channels"}
 
 
-def tabled(site: Site, lanes: Lanes, block: int) -> Kernel:
-    assert isinstance(site.layer, IntConv)
-    groups = site.layer.groups
+def tabled(site: Site[IntConv], lanes: Lanes, block: int) -> Kernel:
+    groups = site.op.groups
     code = site.start("ptr32" if lanes == "channels" else "ptr8")
     sweep = Sweep(code, site, 2 if lanes == "steps" else 1)
     writer = _BlockWriter(code, site, sweep, lanes, block)
     inputs, outputs = site.source.channels // groups, site.target.channels // groups
-    score_size = 4 if site.graph.is_last(site.layer) else 1
 
     if lanes != "one":
         # The top bit of each half. As one literal it would be too large for viper.
@@ -41,7 +39,7 @@ def tabled(site: Site, lanes: Lanes, block: int) -> Kernel:
     # A block visits every window before the next block starts, so that its table can stay in the cache.
     with code.loop("groups", groups, source=inputs, target=outputs):
         code.add("column = target")
-        with code.loop("channels", outputs, block, column=score_size):
+        with code.loop("channels", outputs, block, column=site.output.item_bytes):
             with sweep.windows(target="column", width=block):
                 code.point("table")
                 writer.write()
@@ -49,7 +47,7 @@ def tabled(site: Site, lanes: Lanes, block: int) -> Kernel:
 
     weights, bias = unsigned_weights(site)
     if writer.signed:
-        bias = site.layer.bias
+        bias = site.op.bias
     starts = [
         group * outputs + min(start, outputs - block)
         for group in range(groups)
@@ -128,11 +126,11 @@ class _BlockWriter:
         return [[(f"sum{index}", "excess")] for index in channels]
 
     def _run(self) -> int:
-        return self.taps // self.site.window.size
+        return self.taps // self.site.sliding.size
 
     def _gap(self) -> int:
         """Bytes to skip after the taps of one sample."""
-        return self.site.tap_step - self._run() if self.site.window.size > 1 else 0
+        return self.site.tap_step - self._run() if self.site.sliding.size > 1 else 0
 
     def _add_taps(self, expected: float) -> None:
         code, magnitude = self.code, f"p[{len(self.sums)}]"
@@ -159,7 +157,7 @@ class _BlockWriter:
         busy = site.typical != 0
         if self.lanes == "steps":
             busy |= np.roll(busy, self.sweep.lane_gap // site.source.channels, axis=1)
-        padded = site.source.length + site.window.pad_left + site.window.pad_right
+        padded = site.source.length + site.sliding.padding
         return 1 if site.zero else busy.mean() * (1 + site.source.length / padded) / 2
 
     def _in_lanes(self, value: int) -> int:

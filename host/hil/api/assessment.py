@@ -1,0 +1,40 @@
+"""What can be said of a model with no target: how good it is, and what it costs."""
+
+from hil.api.models import Fitted
+from hil.costs.forecast import forecast
+from hil.formats.results import FitResult, Summary, WeightFormat
+from hil.graph.layer_rows import describe
+from hil.graph.model import Model
+from hil.progress import Progress, silent
+from hil.train.fp8 import FP8_KINDS, fp8_bytes, with_fp8_weights
+from hil.verify.facts import host_quality, model_facts
+
+
+def assess(fitted: Fitted, name: str = "model") -> FitResult:
+    """Held-out quality and size, in each number format."""
+    model, test, graph = fitted.model, fitted.dataset.test, fitted.model.graph
+    scores = model.scores(test.x)
+    scored = host_quality(model, test, scores)
+    formats = {
+        "float32": WeightFormat(weight_bytes=4 * graph.parameters, quality=scored.float if scored else None),
+        "int8": WeightFormat(
+            weight_bytes=sum(node.op.weight_bytes for node in model.quantized.layers),
+            quality=scored.quantized if scored else None,
+        ),
+    }
+    for kind in FP8_KINDS:
+        score = None
+        if test.y is not None:
+            score = model.task.quality(with_fp8_weights(graph, kind).scores(test.x), test.y)
+        formats[f"fp8_{kind}"] = WeightFormat(weight_bytes=fp8_bytes(graph), quality=score)
+    result = FitResult(model=model_facts(model, name), quality=scored, formats=formats)
+    if (uncapped := fitted.dataset.uncapped_test_targets) is not None:
+        result.uncapped_rmse = model.task.quality(model.real(scores), uncapped)
+    return result
+
+
+def summarize(model: Model, name: str = "model", progress: Progress = silent) -> Summary:
+    """A model's layers, and each engine's modelled cost and memory on an ESP32-S3."""
+    costs, fits, refusals = forecast(model, progress=progress)
+    facts, layers = model_facts(model, name), describe(model.graph)
+    return Summary(model=facts, layers=layers, esp32s3=costs, fits=fits, refusals=refusals)

@@ -1,0 +1,100 @@
+"""What a program would cost on an ESP32-S3, by the cycle model."""
+
+import numpy as np
+
+from hil.device.layout import kept_inside
+from hil.engines.catalogue import engine_named
+from hil.engines.model_program import LOAD_LEVELS, NATIVE_PREDICT, ModelProgram
+from hil.formats.report import Estimate, LayerCost
+from hil.targets.emu import ModelledModule
+from hil.xtensa import stock
+from hil.xtensa.abi import small_int
+from hil.xtensa.machine import Cost
+from hil.xtensa.ram import Shortage, room_after_code
+
+CACHE_BYTES = 32 * 1024
+"""ESP-IDF's default data cache, which the stock firmware keeps."""
+PSRAM_CYCLES_PER_BYTE = 3.8
+"""Octal PSRAM at 240 MHz, in the stock firmware's 32-byte lines. Quad PSRAM takes about 8."""
+REVISION = 2
+_PROBE_MACS = 8_000_000
+
+
+def estimate(program: ModelProgram) -> Estimate:
+    """Run the program in the cycle model. Where the time depends on the data, it is the probes' mean."""
+    graph = program.model.quantized
+    module = ModelledModule(program)
+    count = max(_PROBE_MACS // graph.macs, 1) if engine_named(program.engine).data_dependent else 1
+    probes = program.model.probes[:count]
+    costs = np.mean([_layer_costs(module, program, levels) for levels in probes], axis=0)
+    layers = [
+        LayerCost(
+            name=layer.name,
+            form=program.kernels.forms[layer.name],
+            instructions=round(instructions),
+            cycles=round(cycles),
+        )
+        for layer, (instructions, cycles) in zip(graph.layers, costs.tolist(), strict=True)
+    ]
+    layer_cycles = sum(layer.cycles for layer in layers)
+    _, call = module.call(program.run(0, 0))
+    return Estimate(
+        instructions=call.instructions + sum(layer.instructions for layer in layers),
+        cycles=round(call.cycles) + layer_cycles,
+        call_cycles=round(call.cycles),
+        predict_cycles=round(_predict_without_layers(module, graph.conversion.to_raw(probes[-1])).cycles)
+        + layer_cycles,
+        code_bytes=program.code_bytes,
+        ram_bytes=program.ram_bytes,
+        arena_bytes=program.kernels.plan.size,
+        psram_penalty_cycles=round(_psram_traffic(program) * PSRAM_CYCLES_PER_BYTE),
+        layers=layers,
+        revision=REVISION,
+    )
+
+
+def _layer_costs(module: ModelledModule, program: ModelProgram, levels: np.ndarray) -> list[np.ndarray]:
+    """What each layer adds to the cost of a call that runs none."""
+    module.write(levels)
+    module.call(LOAD_LEVELS)
+    costs = []
+    for index, call in enumerate(program.layer_calls):
+        (_, idle), (_, busy) = module.call(program.run(index, index)), module.call(call)
+        costs.append(np.subtract(busy, idle))
+    return costs
+
+
+def _predict_without_layers(module: ModelledModule, window: np.ndarray) -> Cost:
+    """The layers' cost is known by now, so `_run` is asked for none of them. This spoils `module`."""
+    firmware = module.firmware
+    run = firmware.globals["_run"]
+    firmware.globals["_run"] = firmware.new(lambda *words: firmware.call(run, *words[:-1], small_int(0)))
+    module.write(window)
+    return module.call(NATIVE_PREDICT)[1]
+
+
+def _left_in_psram(program: ModelProgram) -> list[int]:
+    """The buffers that stay there under the firmware with the least internal RAM, with Wi-Fi still off."""
+    sizes = tuple(buffer.size for buffer in program.buffers)
+    try:
+        free, largest = min(room_after_code(program.footprint, ram) for ram in stock.PSRAM.values())
+    except Shortage:
+        free = largest = 0
+    inside = kept_inside(sizes, program.kernels.by_use, free, largest)
+    return [index for index in range(len(sizes)) if index not in inside]
+
+
+def _psram_traffic(program: ModelProgram) -> int:
+    """Bytes that cross to or from PSRAM in one inference that starts with none of its data in the cache."""
+    buffers, outside = program.buffers, _left_in_psram(program)
+    traffic = sum(buffers[index].size for index in outside)
+    if traffic <= CACHE_BYTES or len(buffers) - 1 not in outside:
+        return traffic
+    tensors = program.kernels.plan.tensors
+    traffic -= program.kernels.plan.size
+    for layer in program.model.quantized.layers:
+        inputs = sum(tensors[name].size for name in layer.inputs)
+        output = sum(tensors[name].size for name in layer.outputs if name in tensors)
+        # Writing a line fetches it first. Tensors that outgrow the cache also go out and come back.
+        traffic += output if inputs + output <= CACHE_BYTES else inputs + 2 * output
+    return traffic

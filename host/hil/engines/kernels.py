@@ -1,0 +1,77 @@
+"""What an engine makes of an integer graph.
+
+Every engine supplies two functions to `device/runtime.py`:
+
+    _load(arena, directory, window, kind)
+        Converts one window, samples interleaved, to levels in the arena's input tensor. `kind` is the code of
+        the character `f` (float32), `h` (int16) or `b` (int8 that are levels already).
+    _run(arena, directory, scores, first, last)
+        Runs layers `first` to `last - 1`. The graph's last layer writes `scores`, an `array('i')`.
+
+The weights come in blocks, so that each can go wherever there is room, and `directory` holds their 64-bit
+addresses. The arena and the blocks start on 16-byte boundaries. A run overwrites the input, and neither
+function allocates.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from hil.errors import InputError
+from hil.graph.network import Node
+from hil.passes.arena import MemoryPlan
+
+Lowering = TypeVar("Lowering")
+
+
+class Refusal(InputError):
+    """An engine can't run this model. Another may."""
+
+
+def lowering(table: Mapping[type, Lowering], node: Node, engine: str) -> Lowering:
+    if type(node.op) not in table:
+        raise Refusal(f"The {engine} engine has no kernel for {node.name} ({node.op.kind}).")
+    return table[type(node.op)]
+
+
+class Block(NamedTuple):
+    name: str
+    data: bytes
+    reads: float
+    """About how often one inference reads each byte."""
+
+
+class Weights:
+    """Collects the blocks as an engine writes them."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+
+    def add(self, name: str, data: bytes, reads: float) -> int:
+        """Returns the block's index in the directory."""
+        self.blocks.append(Block(name, bytes(data), reads))
+        return len(self.blocks) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels:
+    """An engine's output."""
+
+    source: str
+    """MicroPython that defines `_load` and `_run`."""
+    blocks: list[Block]
+    plan: MemoryPlan
+    forms: dict[str, str]
+    """A word or two on how each layer is computed."""
+    cycles_per_mac: float
+    """A rough ceiling on a board, from which deadlines follow."""
+    effort: float
+    """The engine's own guess at the time, to compare its variants by."""
+    machine_code: dict[str, bytes] = field(default_factory=dict)
+    """Code that replaces the body of the viper function of that name in `source`."""
+
+    @property
+    def by_use(self) -> tuple[int, ...]:
+        """The arena, numbered after the last block, and then the blocks from the most read to the least."""
+        count = len(self.blocks)
+        return count, *sorted(range(count), key=lambda index: -self.blocks[index].reads)

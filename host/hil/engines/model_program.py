@@ -1,0 +1,49 @@
+"""A model as a program, and the calls that run it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.engines.kernels import Kernels
+from hil.graph.model import Model
+from hil.program import DIRECTORY, Call, Program, Span
+
+ARENA, SCORES = "_arena", "scores"
+"""The module's globals."""
+
+LOAD_LEVELS = Call("_load", (ARENA, DIRECTORY, None, ord("b")), "the input's conversion")
+PREDICT = Call("predict", (None,), "predict")
+NATIVE_PREDICT = Call("_infer", (None,), "predict")
+"""All of a classifier's `predict`. A regression's goes on to scale the scores in bytecode."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelProgram(Program):
+    model: Model
+    engine: str
+    kernels: Kernels
+    source: str
+
+    def run(self, first: int = 0, last: int | None = None) -> Call:
+        """The layers from `first` to `last - 1`; by default all."""
+        layers = self.model.quantized.layers
+        last = len(layers) if last is None else last
+        title = f"layer {layers[first].name}" if last == first + 1 else "the call of the network"
+        return Call("_run", (ARENA, DIRECTORY, SCORES, first, last), title, timed=True)
+
+    @property
+    def layer_calls(self) -> list[Call]:
+        return [self.run(index, index + 1) for index in range(len(self.model.quantized.layers))]
+
+    @property
+    def scores(self) -> Span:
+        return Span(SCORES, 0, 4 * self.model.quantized.outputs)
+
+    def span(self, tensor: str) -> Span:
+        place = self.kernels.plan.tensors.get(tensor)
+        return Span(ARENA, place.offset, place.size) if place else self.scores
+
+    def decode(self, tensor: str, stored: bytes) -> np.ndarray:
+        """The `(T, C)` levels in the bytes of its `span`."""
+        place = self.kernels.plan.tensors.get(tensor)
+        return place.levels(stored) if place else np.frombuffer(stored, "<i4").reshape(1, -1)

@@ -1,0 +1,257 @@
+"""The Report: all that a run found. Its fields are the keys of `report.json`."""
+
+import builtins
+from typing import Literal
+
+import msgspec
+
+from hil.graph.task import Metric
+from hil.targets.info import Basis, Event, Placed, TargetInfo
+
+FORMAT = 1
+"""Stored reports open in every later release: a new field needs a default, any other change a new format."""
+
+DEFAULT_MHZ = 240
+COMPLETES = "run completes"
+"""The name of the check that fails where `Report.error` is set."""
+
+
+class Record(msgspec.Struct, kw_only=True):
+    pass
+
+
+class ModelFacts(Record, kw_only=True):
+    name: str
+    sha256: str
+    trained: bool
+    parameters: int
+    macs: int
+    length: int
+    channels: int
+    outputs: int
+    labels: list[str]
+
+
+class Mismatch(Record, kw_only=True):
+    """Where the device first left the reference."""
+
+    vector: int
+    name: str
+    layer: str
+    step: int
+    channel: int
+    device: int | float | None
+    reference: int | float | None
+    signal: list[list[float | None]]
+    """The vector's raw values, a list for each channel. Any NaN or infinity here is stored as null."""
+    saved: str | None = None
+    """A file that `--vectors` replays."""
+
+    def __str__(self) -> str:
+        replay = f" Replay it with --vectors {self.saved}" if self.saved else ""
+        return (
+            f"Vector {self.vector} ({self.name}) first differs in {self.layer} at step {self.step}, channel "
+            f"{self.channel}: the device gave {self.device} and the reference {self.reference}.{replay}"
+        )
+
+
+class VectorCounts(Record, kw_only=True):
+    count: int = 0
+    """Vectors that were compared, edge cases included."""
+    mismatches: int = 0
+    edge_cases: int = 0
+    predict_calls: int = 0
+    """Calls of the module's public `predict` on raw values, compared as well."""
+    source: str = ""
+    first_mismatch: Mismatch | None = None
+
+
+class Quality(Record, kw_only=True):
+    metric: Metric
+    count: int
+    float: builtins.float
+    quantized: builtins.float
+    device: builtins.float | None = None
+
+
+class Latency(Record, kw_only=True):
+    """Microseconds for one inference, from input levels in place to scores."""
+
+    basis: Basis
+    median: float
+    p95: float
+    max: float
+    host_reference: float
+    """The NumPy integer reference on one window, timed on this PC."""
+    samples: list[float]
+    """One for each vector."""
+    repeats: list[float]
+    """The mean over the model's probe windows, taken several times: the same work each time."""
+
+
+class LayerResult(Record, kw_only=True):
+    name: str
+    form: str
+    macs: int
+    quantization_error: float
+    """RMS difference from the float network, as a share of the float RMS."""
+    time_us: float
+
+
+class LayerCost(msgspec.Struct, kw_only=True, frozen=True):
+    name: str
+    form: str
+    instructions: int
+    cycles: int
+
+
+class Estimate(msgspec.Struct, kw_only=True, frozen=True):
+    """Modelled, never measured. Counts are for one inference, from input levels in place to scores."""
+
+    instructions: int
+    cycles: int
+    """The layers' cycles and `call_cycles`."""
+    call_cycles: int
+    """Getting from the Python call into the kernels and back."""
+    predict_cycles: int
+    """The public `predict` on an `array('f')`: input conversion, the network and the choice of a class."""
+    code_bytes: int
+    ram_bytes: int
+    arena_bytes: int
+    psram_penalty_cycles: int
+    """What to add to `cycles` on a board with PSRAM, for the buffers that find no room in internal RAM."""
+    layers: list[LayerCost]
+    revision: int = 1
+    """Of the cycle model's costs. Cycles from different revisions can't be compared."""
+
+    def microseconds(self, mhz: int) -> float:
+        return self.cycles / mhz
+
+
+class Fit(Record, kw_only=True):
+    """Whether a module loads on an ESP32-S3 with stock firmware, by the model of its memory."""
+
+    needed_bytes: int
+    """Code, weights, arena, the module's objects, one window of floats, and room to work in."""
+    without_psram: bool
+    with_wifi: bool
+    """With Wi-Fi on, and no PSRAM."""
+    with_psram: bool
+    with_psram_and_wifi: bool
+    shortage: str | None
+    """What runs out on the roomiest board that it does not fit."""
+
+
+class Check(Record, kw_only=True):
+    name: str
+    passed: bool
+    detail: str
+
+
+class Outputs(Record, kw_only=True):
+    """What the device answered, for plots."""
+
+    device_scores: list[list[int]]
+    reference_scores: list[list[int]]
+    """Both for the same vectors: mismatched ones first, and not all where there are many."""
+    truth: list[float]
+    predicted: list[float]
+    """For each labelled vector, the class index or a regression's first output."""
+
+
+class Pair(Record, kw_only=True):
+    """One figure in two reports. None where a report lacks it, as with a layer that was added."""
+
+    name: str
+    unit: Literal["cycles", "instructions", "us", "bytes", "count", "accuracy", "rmse"]
+    old: float | None
+    new: float | None
+    note: str = ""
+
+    @property
+    def growth(self) -> float:
+        return (self.new or 0) - (self.old or 0)
+
+
+class Change(Record, kw_only=True):
+    """What changed from an old report to a new one."""
+
+    basis: Basis
+    latency: Pair
+    slowdown: float
+    """0.06 for 6% slower; below 0 for faster."""
+    noise: float
+    """The slowdown that the spread of the repeats could explain. 0 for modelled cycles."""
+    layers: list[Pair]
+    figures: list[Pair]
+    conflicts: list[str]
+    """Differences of setup that change the latency, so that it says nothing of the model."""
+    notes: list[str]
+    """Differences that leave the comparison sound."""
+
+
+class Report(Record, kw_only=True):
+    """`error` is set, and later parts are missing, where the run could not finish."""
+
+    format: int = FORMAT
+    passed: bool = False
+    error: str | None = None
+    engine: str
+    target: TargetInfo
+    model: ModelFacts
+    seed: int
+    versions: dict[str, str]
+    checks: list[Check] = []
+    vectors: VectorCounts
+    quality: Quality | None = None
+    latency_us: Latency | None = None
+    layers: list[LayerResult] = []
+    esp32s3: dict[str, Estimate] = {}
+    """The cycle model's figures for each engine. Modelled, whatever the target."""
+    fits: dict[str, Fit] = {}
+    refusals: dict[str, str] = {}
+    """Why each other engine can't run this model."""
+    module_sha256: str | None = None
+    """Of the ESP32-S3's module, which `hil export` and `hil deploy` give for this model and engine."""
+    placement: list[Placed] = []
+    """Where a board put the weights and the arena."""
+    retries: int = 0
+    events: list[Event] = []
+    outputs: Outputs | None = None
+    first_kernels: list[list[list[float]]] = []
+    """Some of the first convolution's float weights, by filter, then input channel, then tap."""
+    baseline: Change | None = None
+    freq_mhz: int | None = None
+    """The clock that the run asked for."""
+    seconds: float = 0
+    """How long the whole run took on this PC."""
+
+    @property
+    def clock_mhz(self) -> int:
+        """The clock at which modelled cycles become time."""
+        return self.freq_mhz or self.target.clock_mhz or DEFAULT_MHZ
+
+    def add_check(self, check: Check) -> None:
+        self.checks.append(check)
+        self.passed = self.error is None and all(each.passed for each in self.checks)
+
+    def add_error(self, message: str) -> None:
+        """Record why the run could not finish."""
+        self.error = message
+        self.add_check(Check(name=COMPLETES, passed=False, detail=message))
+
+
+def unstarted(name: str, engine: str, target: TargetInfo, seed: int, freq_mhz: int | None = None) -> Report:
+    """The report of a run that has not opened its model, and so knows only the model's name."""
+    model = ModelFacts(
+        name=name, sha256="", trained=False, parameters=0, macs=0, length=0, channels=0, outputs=0, labels=[]
+    )
+    return Report(
+        engine=engine,
+        target=target,
+        model=model,
+        seed=seed,
+        versions={},
+        vectors=VectorCounts(),
+        freq_mhz=freq_mhz,
+    )

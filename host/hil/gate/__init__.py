@@ -1,0 +1,1 @@
+"""Limits and baselines: a Report in, checks out."""

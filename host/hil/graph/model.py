@@ -1,0 +1,67 @@
+"""A model: the float network and its integer twin."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hil.errors import InputError
+from hil.graph import canonical
+from hil.graph.network import FloatGraph, IntGraph
+from hil.graph.task import Task
+from hil.graph.tensor import INPUT
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `hil train` writes and `hil run` verifies. Windows are raw sensor values, `(N, T, C)`."""
+
+    graph: FloatGraph
+    quantized: IntGraph
+    probes: np.ndarray
+    """A few windows of typical input, as int8 levels, for known-answer tests and latency estimates."""
+    trained: bool = True
+    """False for the random weights that a bare config gets."""
+    resampled: bool = False
+    """Whether each window is a whole recording, resampled to the model's length."""
+    first_digest: str = ""
+    """The hash that a model from a file of format 1 had there, and keeps."""
+
+    def __repr__(self) -> str:
+        return f"<Model {self.digest[:8]}: {self.graph.parameters:,} parameters, {self.graph.macs:,} MACs>"
+
+    @property
+    def task(self) -> Task:
+        return self.graph.task
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The class names; empty for a regression."""
+        return self.task.labels
+
+    def levels(self, windows: np.ndarray) -> np.ndarray:
+        """The int8 levels that the device makes of raw windows."""
+        length, channels = self.graph.input_shape
+        if np.shape(windows)[1:] != (length, channels) or not len(windows):
+            raise InputError(
+                f"The model takes windows shaped (N, {length}, {channels}): count, samples, channels. "
+                f"These are {np.shape(windows)}."
+            )
+        return self.quantized.conversion.to_levels(windows)
+
+    def scores(self, windows: np.ndarray) -> np.ndarray:
+        """The int32 `(N, outputs)` scores that every device has to give."""
+        return self.quantized.scores(self.levels(windows), INPUT)
+
+    def real(self, scores: np.ndarray) -> np.ndarray:
+        """Integer scores in the float network's units."""
+        return scores * self.quantized.tensors[self.quantized.output].step
+
+    def predict(self, windows: np.ndarray) -> np.ndarray:
+        """Indices into `labels`, or a regression's `(N, outputs)` values, as the device computes them."""
+        return self.task.answers(self.real(self.scores(windows)))
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of all that decides the device's scores."""
+        return self.first_digest or canonical.digest(self.quantized)

@@ -1,0 +1,67 @@
+"""What a model's scores mean: how they become answers, and how good those are."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+Activation = Literal["none", "softmax", "sigmoid", "relu"]
+Metric = Literal["accuracy", "rmse"]
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    kind: ClassVar[str]
+    metric: ClassVar[Metric]
+    labels: tuple[str, ...] = ()
+    activation: Activation = "none"
+    """What the float network applies to its scores."""
+
+    @abstractmethod
+    def answers(self, scores: np.ndarray) -> np.ndarray:
+        """For real `(N, outputs)` scores."""
+
+    @abstractmethod
+    def quality(self, scores: np.ndarray, targets: np.ndarray) -> float: ...
+
+
+class Classes(Task):
+    """With two labels and one score, a positive score means the second."""
+
+    kind, metric = "classes", "accuracy"
+
+    def answers(self, scores: np.ndarray) -> np.ndarray:
+        return (scores[:, 0] > 0).astype(np.int64) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+    def quality(self, scores: np.ndarray, targets: np.ndarray) -> float:
+        return float(np.mean(self.answers(scores) == targets))
+
+
+class Regression(Task):
+    """The scores are in the targets' own units."""
+
+    kind, metric = "regression", "rmse"
+
+    def answers(self, scores: np.ndarray) -> np.ndarray:
+        return activate(scores, self.activation)
+
+    def quality(self, scores: np.ndarray, targets: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(np.square(self.answers(scores) - targets, dtype=np.float64))))
+
+
+def task_for(labels: tuple[str, ...], activation: Activation = "none") -> Task:
+    """The task that data with these classes, or with none, sets."""
+    return (Classes if labels else Regression)(labels, activation)
+
+
+def activate(values: np.ndarray, activation: Activation) -> np.ndarray:
+    match activation:
+        case "softmax":
+            powers = np.exp(values - values.max(axis=-1, keepdims=True))
+            return powers / powers.sum(axis=-1, keepdims=True)
+        case "sigmoid":
+            return np.exp(-np.logaddexp(0, -values))
+        case "relu":
+            return np.maximum(values, 0)
+    return values

@@ -1,1 +1,0 @@
-"""Push, stream, compare and time."""

@@ -1,1 +1,0 @@
-"""The config, the float layer graph and its forward pass."""

@@ -1,0 +1,1 @@
+"""From graph to graph: folding, fusing, quantizing and planning memory. No pass names an operator."""

@@ -1,1 +1,0 @@
-"""Calibration, the integer graph and its NumPy reference."""

@@ -1,0 +1,33 @@
+"""A report in github-action-benchmark's `customSmallerIsBetter` form."""
+
+from hil.formats.report import Report
+from hil.gate.speed import speed
+from hil.render.text import target_line
+
+
+def benchmark_entries(report: Report) -> list[dict[str, object]]:
+    """The PC's time is left out: on a shared runner it would raise false alerts."""
+    entries: list[dict[str, object]] = []
+
+    def add(name: str, unit: str, value: float, **more: str) -> None:
+        entries.append(
+            {"name": f"{report.model.name} {report.engine}: {name}", "unit": unit, "value": value} | more
+        )
+
+    if gated := speed(report):
+        name, value = f"latency, {gated.basis}", round(gated.microseconds, 2)
+        if report.target.measures:
+            add(name, "us", value, range=f"± {gated.spread:.2f}", extra=target_line(report.target))
+        else:
+            add(f"{name} at {report.clock_mhz} MHz", "us", value, extra=gated.method)
+    if cost := report.esp32s3.get(report.engine):
+        add("ESP32-S3 cycles, modelled", "cycles", cost.cycles)
+        add("code", "bytes", cost.code_bytes)
+        add("RAM", "bytes", cost.ram_bytes)
+    if (quality := report.quality) and quality.device is not None:
+        windows = f"{quality.count:,} windows"
+        if quality.metric == "accuracy":
+            add("error rate", "%", round(100 * (1 - quality.device), 4), extra=windows)
+        else:
+            add("RMSE", "target units", quality.device, extra=windows)
+    return entries

@@ -1,0 +1,98 @@
+"""Runs a model's program on any target, in the model's own terms: windows, layers and scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hil.engines.model_program import LOAD_LEVELS, NATIVE_PREDICT, PREDICT, ModelProgram
+from hil.errors import InputError
+from hil.graph.model import Model
+from hil.program import Call
+from hil.targets.base import Stopped, Target
+
+
+class Inference(NamedTuple):
+    scores: np.ndarray
+    time_us: float
+    """From input levels in place to scores."""
+
+
+class Prediction(NamedTuple):
+    scores: np.ndarray
+    answer: np.ndarray | None
+    """What `predict` returned; None where the target can't run the bytecode that scales a regression."""
+
+
+@dataclass(frozen=True)
+class Driver:
+    """`target` has `program` loaded."""
+
+    target: Target
+    program: ModelProgram
+
+    @property
+    def model(self) -> Model:
+        return self.program.model
+
+    def infer(self, levels: np.ndarray) -> Iterator[Inference]:
+        """Run the network on each of the int8 `(N, T, C)` windows, in order."""
+        self._check(levels, np.int8)
+        done = 0
+        try:
+            for (time_us,), scores in self.target.stream(
+                levels, [LOAD_LEVELS, self.program.run()], self.program.scores
+            ):
+                yield Inference(np.frombuffer(scores, "<i4"), time_us)
+                done += 1
+        except Stopped:
+            # Going through the layers one at a time names the one at fault.
+            list(self.trace(levels[done]))
+            raise
+
+    def predict(self, window: np.ndarray) -> Prediction:
+        """Call the module's public `predict` on one raw float32 or int16 `(T, C)` window."""
+        self._check(window[None], np.float32, np.int16)
+        whole = self.target.info.runs_python
+        step = PREDICT if whole else NATIVE_PREDICT, [self.program.scores]
+        ((answer, (scores,)),) = self.target.walk(window, [step])
+        return Prediction(np.frombuffer(scores, "<i4"), answer if whole or self.model.labels else None)
+
+    def trace(self, levels: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
+        """Run one `(T, C)` window a layer at a time, yielding its outputs before the next layer starts."""
+        self._check(levels[None], np.int8)
+        program, layers = self.program, self.model.quantized.layers
+        spans = [list(map(program.span, node.outputs)) for node in layers]
+        results = self.target.walk(levels, [(LOAD_LEVELS, []), *zip(program.layer_calls, spans, strict=True)])
+        next(results)
+        for node, (_, contents) in zip(layers, results, strict=True):
+            yield {
+                name: program.decode(name, each) for name, each in zip(node.outputs, contents, strict=True)
+            }
+
+    def time_layers(self, levels: np.ndarray) -> np.ndarray:
+        """For each of the `(N, T, C)` windows, the microseconds that each layer takes."""
+        self._check(levels, np.int8)
+        program = self.program
+        # On a clock that varies, taking one time from another would leave mostly noise.
+        if not self.target.info.models_time:
+            return self._times(levels, program.layer_calls)
+        idle = [program.run(index, index) for index in range(len(program.layer_calls))]
+        busy_times, idle_times = np.hsplit(self._times(levels, [*program.layer_calls, *idle]), 2)
+        return busy_times - idle_times
+
+    def _times(self, levels: np.ndarray, calls: list[Call]) -> np.ndarray:
+        results = self.target.stream(levels, [LOAD_LEVELS, *calls], self.program.scores)
+        return np.array([result.microseconds for result in results])
+
+    def _check(self, windows: np.ndarray, *types: type) -> None:
+        """Kernels check no bounds, so no other size may reach them."""
+        if self.target.program is not self.program:
+            raise InputError("This model is not the one that the target has loaded. Load it again.")
+        shape = tuple(self.model.quantized.input_shape)
+        if windows.shape[1:] != shape or windows.dtype not in types:
+            raise InputError(
+                f"The model takes {' or '.join(kind.__name__ for kind in types)} windows of shape {shape}, "
+                f"not {windows.dtype} of shape {windows.shape[1:]}."
+            )

@@ -1,0 +1,150 @@
+"""The argument checks and the input conversion. They are scalar code, so QEMU can run them too."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from hil.api.models import load_model
+from hil.engines.build import build_program
+from hil.graph.config import CNN1DConfig
+from hil.graph.ops.to_levels import INPUT_SHIFT, ToLevels
+from hil.graph.tensor import HIGHEST, INPUT
+from hil.xtensa.helpers import Raised
+from support.graphs import benchmark_model, seeds, with_int_ops
+from support.qemu import RAISED, WRONG_COUNT, Data, directory, needs_qemu, run_in_model, run_in_qemu
+
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1e-45, -1e-45, 3e38, -3e38]
+
+
+@cache
+def program():
+    return build_program(benchmark_model("imu"), "simd")
+
+
+def arguments(program, function, window=None, kind="f"):
+    kernels, graph = program.kernels, program.model.quantized
+    buffers = [Data(b"\xa5" * kernels.plan.size), directory(kernels)]
+    if function == "_run":
+        return [*buffers, Data(bytes(4 * graph.outputs)), 0, 0]
+    return [*buffers, Data(window or bytes(4 * graph.input_shape.size), writable=False), ord(kind)]
+
+
+def call(runner, program, function, given):
+    return runner(program.mpy, list(program.functions), function, *given)
+
+
+def shorter(data):
+    return replace(data, content=data.content[:-1])
+
+
+def skewed(skew):
+    return lambda data: replace(data, skew=skew)
+
+
+def read_only(data):
+    return replace(data, writable=False)
+
+
+WRONG = [
+    *((function, index, shorter) for function in ("_run", "_load") for index in range(3)),
+    *((function, 0, skewed(8)) for function in ("_run", "_load")),
+    *((function, index, skewed(2)) for function in ("_run", "_load") for index in (1, 2)),
+    ("_run", 0, read_only),
+    ("_run", 2, read_only),
+    ("_load", 0, read_only),
+    ("_load", 3, lambda kind: ord("d")),
+]
+
+
+def spoiled(function, index, spoil):
+    given = arguments(program(), function)
+    given[index] = spoil(given[index])
+    return given
+
+
+@pytest.mark.parametrize(("function", "index", "spoil"), [*WRONG, ("_run", 1, lambda data: 4096)])
+def test_a_wrong_argument_raises(function, index, spoil):
+    with pytest.raises(Raised, match="ValueError: a buffer of the wrong size, kind or alignment"):
+        call(run_in_model, program(), function, spoiled(function, index, spoil))
+
+
+@needs_qemu
+@pytest.mark.parametrize(("function", "index", "spoil"), WRONG)
+def test_a_wrong_argument_raises_under_qemu(function, index, spoil):
+    assert call(run_in_qemu, program(), function, spoiled(function, index, spoil)).status == RAISED
+
+
+@needs_qemu
+@pytest.mark.parametrize("function", ["_run", "_load"])
+def test_the_count_of_arguments_is_checked(function):
+    given = arguments(program(), function)
+    assert call(run_in_qemu, program(), function, given) == call(run_in_model, program(), function, given)
+    assert call(run_in_qemu, program(), function, given[:-1]).status == WRONG_COUNT
+    with pytest.raises(Raised, match="TypeError"):
+        call(run_in_model, program(), function, [*given, 0])
+
+
+def test_wrong_weights_cannot_lead_a_kernel_out_of_the_arena():
+    config = CNN1DConfig(signal_length=12, in_channels=33, filters=[99], groups=[3])
+    grouped = build_program(load_model(config), "simd")
+    arena, weights, scores, *_ = arguments(grouped, "_run")
+    junk = replace(
+        weights, blocks=tuple(np.random.default_rng(0).bytes(len(block)) for block in weights.blocks)
+    )
+    assert call(run_in_model, grouped, "_run", [arena, junk, scores, 0, 9]).buffers[1] != scores.content
+
+
+def random_conversion(seed):
+    """A program with any input scale that the graph allows, and windows of each type for it."""
+    rng = np.random.default_rng(seed)
+    length, channels = int(rng.choice([3, 4, 9, 30])), int(rng.choice([1, 3, 17, 70]))
+    bits = np.where(
+        rng.random(channels) < 0.8, rng.integers(-18, 26, channels), rng.integers(-100, 101, channels)
+    )
+    limit = rng.integers(HIGHEST, 1 << 15, channels)
+    center = rng.integers(-1, 2, channels) * (
+        rng.integers(0, (1 << 23) - limit) >> rng.integers(0, 16, channels)
+    )
+    scale = ToLevels(
+        *(each.astype(np.int32) for each in (bits, center, limit, (HIGHEST << INPUT_SHIFT) // limit)),
+        std=np.ones(channels),
+    )
+    model = load_model(CNN1DConfig(signal_length=length, in_channels=channels, filters=[2], pool_size=1))
+    model = with_int_ops(model, input=scale)
+
+    shape = length, channels
+    near = scale.to_raw(rng.uniform(-140, 140, shape))
+    anything = rng.integers(0, 2**32, shape, np.uint32).view(np.float32)
+    floats = np.choose(
+        rng.choice([0, 0, 1, 2], shape), [near, anything, rng.choice(np.float32(SPECIAL), shape)]
+    )
+    wide = rng.integers(-32768, 32768, shape) >> rng.integers(0, 16, shape)
+    halves = np.where(rng.random(shape) < 0.5, np.clip(near, -32768, 32767), wide).astype(np.int16)
+    windows = {"f": floats, "h": halves, "b": rng.integers(-128, 128, shape, np.int8)}
+    return build_program(model, "simd"), windows
+
+
+def assert_converts(runner, seed):
+    built, windows = random_conversion(seed)
+    place = built.kernels.plan.tensors[INPUT]
+    for kind, window in windows.items():
+        arena = call(runner, built, "_load", arguments(built, "_load", window.tobytes(), kind)).buffers[0]
+        expected = window if kind == "b" else built.model.quantized.conversion.to_levels(window)
+        np.testing.assert_array_equal(place.levels(arena[place.offset : place.offset + place.size]), expected)
+        assert set(arena[: place.offset] + arena[place.offset + place.size :]) <= {0xA5}
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_conversion_equals_the_reference(seed):
+    assert_converts(run_in_model, seed)
+
+
+@needs_qemu
+@settings(max_examples=15)
+@given(seeds)
+def test_conversion_equals_the_reference_under_qemu(seed):
+    assert_converts(run_in_qemu, seed)
