@@ -96,9 +96,10 @@ class CNN1DConfig:
             checked_padding(place, value) for place, value in _per_block("paddings", keys["paddings"], count)
         )
         self.blocks = self._resolve_blocks()
+        check_size(0, 0, max(self.input_shape.size, *(block.convolved.size for block in self.blocks)))
         self.skeleton, self.convolutions = _skeleton(self)
         """The network and its layers that have weights. Those are all 0, and take no memory."""
-        self._check_size()
+        check_size(self.parameters, self.macs, 0)
 
     @property
     def out_channels(self) -> tuple[int, ...]:
@@ -156,10 +157,6 @@ class CNN1DConfig:
             blocks.append(block)
             source = block.result
         return tuple(blocks)
-
-    def _check_size(self) -> None:
-        tensors = [self.input_shape.size, *(block.convolved.size for block in self.blocks)]
-        check_size(self.parameters, self.macs, max(tensors))
 
 
 def _skeleton(config: CNN1DConfig) -> tuple[FloatGraph, dict[str, Conv]]:
