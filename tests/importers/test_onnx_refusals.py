@@ -28,7 +28,7 @@ def test_the_published_lstm(shared_data):
 @pytest.mark.parametrize(
     ("add", "message"),
     [
-        (lambda net: (net("Tanh"), net("LeakyRelu")), "operators: Tanh, LeakyRelu"),
+        (lambda net: (net("Hardmax"), net("LRN", size=1)), "operators: Hardmax, LRN"),
         (lambda net: net("LogSoftmax"), "without its LogSoftmax"),
         (lambda net: net("Sigmoid"), "follows a Sigmoid"),
         (lambda net: net("Softmax", axis=1), "Softmax .* axis = 1"),

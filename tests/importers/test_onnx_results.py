@@ -257,3 +257,14 @@ def test_average_pool_edges_before_a_dense_layer(tmp_path, count_include_pad, pa
     )
     net.dense(2 * steps, 3)
     assert names(checked(net.save(tmp_path)).graph) == ["pool1", "dense1"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"), [("Tanh", {}), ("LeakyRelu", {}), ("LeakyRelu", {"alpha": 0.3})]
+)
+def test_a_function_of_one_value(tmp_path, kind, attributes):
+    net = OnnxBuilder([1, 2, 12])
+    net.conv(4, 2, 3)
+    net(kind, **attributes)
+    net.dense(40, 3)
+    assert names(checked(net.save(tmp_path)).graph) == ["conv1", "activation1", "dense1"]

@@ -7,11 +7,13 @@ import numpy as np
 
 from hil.engines.simd import tiling
 from hil.engines.simd.column_kernels import DotKernel, VectorKernel
+from hil.engines.simd.lookup_code import lookup
 from hil.engines.simd.placed import Kernel, Layer
 from hil.engines.simd.sums import LANES, Sums
 from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
 from hil.graph.ops.conv import IntConv, IntScores
+from hil.graph.ops.lookup import IntLookup
 from hil.graph.ops.max_pool import IntMaxPool
 from hil.graph.summing import Summing
 from hil.graph.tensor import LANE_LIMIT
@@ -88,6 +90,7 @@ LOWERINGS: dict[type, Callable[[Layer], Iterator[Kernel]]] = {
     IntAdd: _add,
     IntAverage: _average,
     IntConv: _convolution,
+    IntLookup: lookup,
     IntMaxPool: _max_pool,
     IntScores: _convolution,
 }

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from hil.engines.viper import channelwise
 from hil.engines.viper.baked import MAX_STAGED_TAPS, baked, baked_pairs
 from hil.engines.viper.choose import CODE_BUDGET
+from hil.engines.viper.lookup_kernel import lookup
 from hil.engines.viper.site import Kernel, Site
 from hil.engines.viper.tabled import MAX_BLOCK, Lanes, block_table_bytes, tabled
 from hil.engines.viper.textbook import textbook
 from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
 from hil.graph.ops.conv import IntConv, IntScores
+from hil.graph.ops.lookup import IntLookup
 from hil.graph.ops.max_pool import IntMaxPool
 
 Forms = dict[type, Callable[[Site], Iterator[Kernel]]]
@@ -45,6 +47,7 @@ FORMS: Forms = {
     IntAdd: channelwise.add,
     IntAverage: channelwise.average,
     IntConv: _convolutions,
+    IntLookup: lookup,
     IntMaxPool: channelwise.max_pool,
     IntScores: _convolutions,
 }

@@ -9,6 +9,7 @@ import onnx
 
 from hil.graph.ops.add import Add
 from hil.graph.ops.conv import Conv
+from hil.graph.ops.lookup import Lookup, X
 from hil.graph.sliding import Sliding
 from hil.importers.onnx import along_time
 from hil.importers.onnx.onnx_node import OnnxNode, Value
@@ -136,6 +137,13 @@ def relu(trace: Trace, node: OnnxNode) -> View:
     )
 
 
+def function(trace: Trace, node: OnnxNode) -> View:
+    alpha = node.attribute("alpha", 0.01)
+    formula = ("tanh", X) if node.kind == "Tanh" else ("by_sign", X, X, ("multiply", X, alpha))
+    view = trace.settled(node.data)
+    return View(trace.add(Lookup(formula), view.source), view.positions)
+
+
 def softmax(trace: Trace, node: OnnxNode) -> View:
     shape = node.data.positions.shape
     # Before opset 13, it spans its axis and all that follow.
@@ -154,6 +162,7 @@ OPERATORS: dict[str, Callable[[Trace, OnnxNode], Value]] = {
     "Conv": along_time.convolution,
     "BatchNormalization": batch_norm,
     **dict.fromkeys(("Relu", "Clip"), relu),
+    **dict.fromkeys(("LeakyRelu", "Tanh"), function),
     "MaxPool": along_time.max_pool,
     "AveragePool": along_time.average_pool,
     **dict.fromkeys(
