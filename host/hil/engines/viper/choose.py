@@ -3,6 +3,8 @@
 from hil.engines.viper.site import MAX_FUNCTION_BYTES, Kernel, Site
 
 CODE_BUDGET = 95_000
+_CALL_BYTES = 450
+"""A function's way in, and the call of it."""
 # Tables beyond a byte a weight. On a PSRAM board they pass through a small cache.
 _EXTRA_TABLE_BUDGET = 32_000
 # Bytes also cost RAM and time on the wire, so each has to save this many instructions.
@@ -35,7 +37,7 @@ def _choose(options: list[list[Kernel]], plain_tables: list[int], budget: int) -
 
     chosen = [min(kernels, key=lambda kernel: size(index, kernel)) for index, kernels in enumerate(options)]
     while True:
-        code_left = CODE_BUDGET - sum(kernel.code_bytes for kernel in chosen)
+        code_left = CODE_BUDGET - sum(kernel.code_bytes + _CALL_BYTES * len(kernel.parts) for kernel in chosen)
         table_left = _EXTRA_TABLE_BUDGET - sum(extra_table(*pair) for pair in enumerate(chosen))
         left = budget - sum(size(*pair) for pair in enumerate(chosen))
         changes = [
