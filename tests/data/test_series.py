@@ -10,7 +10,7 @@ import pytest
 
 from hil.data.load import load_dataset, load_windows
 from hil.data.options import DataOptions, Expect
-from hil.data.windowing import resample
+from hil.data.window import resample
 from hil.errors import InputError
 from support.recordings import csv_text, signal, told, write
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hil.data import windowing
+from hil.data import window as windowing
 from hil.data.load import load_dataset
 from hil.data.options import DataOptions
 from hil.errors import InputError

@@ -1,6 +1,7 @@
 """A table as people and spreadsheets save it reads as the clean one does, or is refused at its row."""
 
 import re
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hil.data import table
+from hil.data.formats import delimited
 from hil.data.load import load_dataset
 from hil.data.options import DataOptions
 from hil.data.sources import list_files
@@ -35,14 +36,7 @@ def load(folder, content, **options):
 
 
 def read(path):
-    with list_files(path) as listing:
-        return table.read_table(listing.files[0])
-
-
-@pytest.fixture(params=["numpy", "pandas"])
-def either_parser(request, monkeypatch):
-    if request.param == "pandas":
-        monkeypatch.setattr(table, "LARGE_BYTES", 0)
+    return delimited.read_delimited(list_files(path, ExitStack())[0][0])
 
 
 FORMS = {
@@ -81,7 +75,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_form_gives_the_clean_result(tmp_path, either_parser, form):
+def test_a_form_gives_the_clean_result(tmp_path, form):
     dataset = load(tmp_path, FORMS[form](CLEAN))
     assert_same(dataset, load(tmp_path, CLEAN))
     assert dataset.channel_names == ("ax", "ay", "az") or form == "no header"
@@ -101,14 +95,14 @@ def test_a_form_gives_the_clean_result(tmp_path, either_parser, form):
         ("1.5,2.5,3.5,wlak", "'wlak' has 1 sample"),
     ],
 )
-def test_a_bad_row_is_named_as_an_editor_numbers_it(tmp_path, either_parser, row, line, cause):
+def test_a_bad_row_is_named_as_an_editor_numbers_it(tmp_path, row, line, cause):
     with pytest.raises(InputError, match=rf"log\.csv, row {row + 2}: .*{re.escape(cause)}"):
         load(tmp_path, "A title\n\n" + with_line(CLEAN, row, line))
 
 
-def test_rows_are_numbered_across_blocks(tmp_path, either_parser, monkeypatch):
+def test_rows_are_numbered_across_blocks(tmp_path, monkeypatch):
     clean = load(tmp_path, CLEAN)
-    monkeypatch.setattr(table, "BLOCK_CHARACTERS", 700)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 700)
     assert_same(load(tmp_path, CLEAN), clean)
     with pytest.raises(InputError, match="row 751: "):
         load(tmp_path, with_line(with_line(CLEAN, 750, "1,2"), 100, "\n"))
@@ -143,7 +137,7 @@ def test_a_channel_with_a_long_gap_is_not_taken_for_text(tmp_path):
     ],
     ids=["point among commas", "thousands", "brackets", "spaces", "utf-16", "empty", "header only"],
 )
-def test_what_is_ambiguous_or_unreadable_is_refused(tmp_path, either_parser, text, cause):
+def test_what_is_ambiguous_or_unreadable_is_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         load(tmp_path, text)
 
@@ -169,7 +163,7 @@ def test_reads_back_what_pandas_writes(tmp_path_factory, rows, columns, marks, h
     frame.to_csv(path, sep=marks[0], decimal=marks[1], header=header, index=False, float_format="%.4f")
     found = read(path)
     np.testing.assert_array_equal(found.values, values)
-    assert found.has_header == header
+    assert (list(found.names) == names) == header
 
 
 @settings(max_examples=300)

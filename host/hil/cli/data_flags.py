@@ -16,7 +16,20 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--label",
         metavar="WHERE",
-        help="a column's name or number, 'folder', 'file', or 'file:N' for the Nth word of the file's name",
+        help="a column's name or number, 'folder', 'folder:N' for the Nth folder down, 'file', or 'file:N' "
+        "for the Nth word of the file's name",
+    )
+    group.add_argument(
+        "--group",
+        metavar="WHERE",
+        help="what stays on one side of the split: a column, 'folder:N', 'file:N', or 'none'",
+    )
+    group.add_argument(
+        "--rate",
+        type=_rate,
+        action="append",
+        metavar="[FILE=]HZ",
+        help="the model's sample rate; with FILE=, that of a file or folder that states none",
     )
     group.add_argument(
         "--layout",
@@ -40,7 +53,18 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def data_options(args: argparse.Namespace) -> DataOptions:
-    return DataOptions(**{field.name: getattr(args, field.name) for field in fields(DataOptions)})
+    rates = dict(args.rate or ())
+    given = vars(args) | {"rate": rates.pop("", None), "file_rates": tuple(rates.items())}
+    return DataOptions(**{field.name: given[field.name] for field in fields(DataOptions)})
+
+
+def _rate(text: str) -> tuple[str, float]:
+    file, _, rate = text.rpartition("=")
+    number = rate.lower().removesuffix("hz")
+    try:
+        return file, float(number.removesuffix("k")) * (1000 if number.endswith("k") else 1)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a rate such as 100, or run.csv=12kHz") from None
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -1,8 +1,11 @@
 """What reading data gives."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
+
+from hil.data.reading import Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,3 +46,11 @@ class Dataset:
     """The test targets as the files give them, where `test.y` is capped."""
     resampled: bool = False
     """Whether series of unequal lengths were each resampled to one window, as the model's input must be."""
+    reading: Reading = field(default_factory=Reading)
+    seen: np.ndarray | None = None
+    """One-way fingerprints of the training samples, as uint64."""
+    recut: Callable[[int], "Dataset"] | None = field(default=None, repr=False)
+
+    def cut_to(self, length: int) -> "Dataset":
+        """The same recordings in windows of `length`. Windows that came from no files stay as they are."""
+        return self if self.recut is None or self.train.x.shape[1] == length else self.recut(length)

@@ -1,23 +1,36 @@
 """From a path to windows: the two calls that the rest of `hil` uses."""
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
+from msgspec import structs
 
-from hil.data.copies import copied_windows
+from hil.data.assemble import assemble, capped, target_cap
+from hil.data.corpus import group_by_name, read_corpus, unify_spelling
 from hil.data.dataset import Dataset, Windows
-from hil.data.describe import describe_dataset
+from hil.data.formats.contents import is_unnamed
+from hil.data.formats.edge_impulse import LABEL_INDEX
+from hil.data.label import classes
+from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
-from hil.data.read import read_corpus
-from hil.data.recording import Corpus, Kind, Recording, counted, listed, sorted_labels
-from hil.data.run_to_failure import DEFAULT_CAP
-from hil.data.sources import Listing, Source, list_files, split_sides, without_files
-from hil.data.split import Split, hold_out, hold_out_windows, with_useful_groups
-from hil.data.unknown_files import check_unknown_files
-from hil.data.windowing import choose_hop, choose_window, cut, is_cut, long_enough
+from hil.data.rate import at_rate, length_at, settle_rate
+from hil.data.recording import Corpus, Recording, stored
+from hil.data.seen import trained_on
+from hil.data.sides import split_sides, without_files
+from hil.data.sources import list_files
+from hil.data.split import clear_parts
+from hil.data.window import (
+    are_whole,
+    choose_hop,
+    complete_takes,
+    cut,
+    long_enough,
+    sliding_window,
+    whole_window,
+)
+from hil.data.wording import Notes, as_number, choices, counted, listed, natural_order
 from hil.errors import InputError
 from hil.files import PathLike
 from hil.progress import Progress, silent
@@ -35,144 +48,152 @@ def load_dataset(
     test: PathLike | None = None,
     options: DataOptions = DEFAULT_OPTIONS,
     expect: Expect = NO_MODEL,
+    earlier: Expect | None = None,
     progress: Progress = silent,
 ) -> Dataset:
-    """Labelled training and test windows. The same files always give the same split."""
-    expect = _complete(expect)
-    with ExitStack() as stack:
-        listing = test_listing = stack.enter_context(list_files(Path(path)))
-        skipped = check_unknown_files(listing)
-        train_files, test_files = split_sides(listing)
-        if test is not None:
-            test_listing = stack.enter_context(list_files(Path(test)))
-            skipped += check_unknown_files(test_listing)
-            test_files = _own_sides(test_listing)[-1]
-            train_files = without_files(train_files, test_files)
-        corpus = read_corpus(train_files, listing.beside, options, expect, progress)
-        labels = _check_answers(listing.name, corpus, expect)
-        understood = [("Data", f"{corpus.files}: {corpus.description}"), *corpus.notes, *skipped]
-        given, origin = corpus.own_test, "the file's own test set"
-        if test_files:
-            test_options = replace(options, layout=options.layout or corpus.layout)
-            like_training = _like(corpus, labels, options, expect)
-            other = read_corpus(test_files, test_listing.beside, test_options, like_training, progress)
-            _check_test(other, corpus, labels, sliding=is_cut(corpus, options, expect))
-            given = other.own_test or other.recordings
-            origin = other.files + ("" if test else ", found with the training data")
-            understood += [note for note in other.notes if note[0] in ("Test targets", "Skipped")]
-            if corpus.kind is Kind.SERIES and other.kind is Kind.UNEQUAL_SERIES:
-                corpus.kind = other.kind
+    """Labelled training and test windows. The same files always give the same split.
 
-    split = Split(with_useful_groups(corpus.recordings), given, f"tested on {origin}") if given else None
-    if is_cut(corpus, options, expect):
-        window = choose_window(corpus.kind, corpus.recordings, options, expect)
-        usable = _usable(corpus.recordings, window, options, understood)
-        if split:
-            split = Split(with_useful_groups(usable), _usable(given, window, options, understood), split.how)
-        split = split or hold_out(usable, window)
-        hop = choose_hop(corpus.kind, split.train, window, options)
-    else:
-        if split is None:
-            equal = corpus.kind is Kind.SERIES
-            split = hold_out_windows(corpus.recordings) if equal else hold_out(corpus.recordings, None)
-        window, hop = choose_window(corpus.kind, split.train, options, expect), None
-        _check_length(corpus, split.test, window)
-
-    train, held_out = (cut(side, window, hop, labels) for side in (split.train, split.test))
-    cap = None if labels else _cap(corpus, options)
-    understood += describe_dataset(corpus, split, train, held_out, labels, hop, cap)
-    understood += _check_copies(train, held_out, origin if given else None)
-    resampled = hop is None and corpus.kind is Kind.UNEQUAL_SERIES
-    uncapped = held_out.y if cap else None
-    train, held_out = _capped(train, cap), _capped(held_out, cap)
-    return Dataset(train, held_out, labels, corpus.channel_names, tuple(understood), uncapped, resampled)
+    `earlier` is a model that is being trained again. If this is its data, it is read and split as before,
+    except where `options` or `expect` say otherwise.
+    """
+    if earlier and (again := _as_before(earlier, options, expect)):
+        with suppress(InputError):
+            data, recordings = _load(path, test, *again, progress)
+            alike = (data.labels, data.channel_names) == (earlier.labels or (), earlier.channel_names)
+            if (alike and not is_unnamed(*data.channel_names)) or _recognises(earlier, recordings):
+                note = (
+                    "As before",
+                    "read and split as for the model that this replaces; flags override that",
+                )
+                return _with_note(data, note)
+    return _load(path, test, options, expect, progress)[0]
 
 
-def load_windows(
-    path: PathLike,
-    expect: Expect = NO_MODEL,
-    options: DataOptions = DEFAULT_OPTIONS,
-    progress: Progress = silent,
-) -> Windows:
-    """Every window of a file or folder, shaped for a model. `y` is None where the data has no labels."""
-    expect = _complete(expect)
-    with list_files(Path(path)) as listing:
-        for topic, text in check_unknown_files(listing):
-            log.info("%s: %s.", topic, text)
-        sides = _own_sides(listing)
-        corpus, *others = (read_corpus(files, listing.beside, options, expect, progress) for files in sides)
-    recordings = [each for part in (corpus, *others) for each in (*part.recordings, *part.own_test)]
-    if len({(each.label is None, each.targets is None) for each in recordings}) > 1:
-        log.info("Only some of %s is labelled, so its labels are not used.", listing.name)
-        recordings = [replace(each, label=None, targets=None) for each in recordings]
-    _check_task(listing.name, recordings[0], expect)
-    if corpus.kind is Kind.SERIES and (
-        expect.resampled or any(part.kind is Kind.UNEQUAL_SERIES for part in others)
-    ):
-        corpus.kind = Kind.UNEQUAL_SERIES
-    window, hop = choose_window(corpus.kind, recordings, options, expect), None
-    if is_cut(corpus, options, expect):
-        notes: list[tuple[str, str]] = []
-        recordings = _usable(recordings, window, options, notes)
-        hop = options.hop or (
-            choose_hop(corpus.kind, recordings, window, options) if _ages(corpus) else window
-        )
-        log.info("Cut %s into windows of %d samples, one every %d.", listing.name, window, hop)
-        for topic, text in notes:
-            log.info("%s: %s.", topic, text)
-    else:
-        _check_length(corpus, recordings, window)
-        if any(len(each.values) != window for each in recordings):
-            log.info("Resampled each series of %s to %d samples.", listing.name, window)
-    found = sorted_labels({each.label for each in recordings if each.label is not None})
-    windows = cut(recordings, window, hop, expect.labels or corpus.class_order or found)
-    return _capped(windows, _cap(corpus, options) if recordings[0].targets is not None else None)
-
-
-def _own_sides(listing: Listing) -> list[list[Source]]:
-    """The training files and any test files at a path, without looking beside it."""
-    return [files for files in split_sides(replace(listing, beside=listing.files)) if files]
-
-
-def _complete(expect: Expect) -> Expect:
-    return replace(expect, channels=expect.channels or len(expect.channel_names or ()) or None)
-
-
-def _ages(corpus: Corpus) -> bool:
-    return corpus.kind is Kind.RUN_TO_FAILURE
-
-
-def _like(corpus: Corpus, labels: tuple[str, ...], options: DataOptions, expect: Expect) -> Expect:
-    """What test data must match."""
-    first = corpus.recordings[0]
-    resampled = None if corpus.kind is Kind.SERIES else corpus.kind is Kind.UNEQUAL_SERIES
-    return Expect(
-        length=len(first.values) if corpus.kind is Kind.SERIES else expect.length,
-        channels=len(corpus.channel_names),
-        channel_names=corpus.channel_names,
-        labels=labels,
-        outputs=_outputs(corpus),
-        resampled=False if is_cut(corpus, options, expect) else resampled,
+def _with_note(data: Dataset, note: tuple[str, str]) -> Dataset:
+    return replace(
+        data, understood=(note, *data.understood), recut=lambda n: _with_note(data.cut_to(n), note)
     )
 
 
-def _check_answers(name: str, corpus: Corpus, expect: Expect) -> tuple[str, ...]:
-    """The class names, or none for regression."""
-    for recording in (*corpus.recordings, *corpus.own_test):
-        if recording.label is None and recording.targets is None:
-            raise UnlabelledError(
-                f"{corpus.files} has no labels, so it is one class only. Give a folder with a file or a "
-                "folder for each class, name the labels' column with --label, or save them as y beside x."
+def _as_before(earlier: Expect, options: DataOptions, expect: Expect) -> tuple[DataOptions, Expect] | None:
+    before = earlier.reading
+    if before is None or options.task not in (None, before.task) or options.rows not in (None, before.rows):
+        return None
+    if before.resampled and not (options.window or options.hop):
+        expect = replace(expect, length=expect.length or before.window, resampled=True)
+    options = replace(options, group=options.group or before.group, rate=options.rate or before.rate)
+    return options, replace(
+        expect, reading=before, channel_names=None if options.channels else before.channels
+    )
+
+
+def _recognises(model: Expect, recordings: list[Recording]) -> bool:
+    return model.seen is not None and any(
+        m.any() for m in trained_on([e.values for e in recordings], model.seen)
+    )
+
+
+def _load(
+    path: PathLike, test: PathLike | None, options: DataOptions, expect: Expect, progress: Progress
+) -> tuple[Dataset, list[Recording]]:
+    expect = replace(expect, channels=expect.channels or len(expect.channel_names or ()) or None)
+    with ExitStack() as open_zips:
+        files, beside = list_files(Path(path), open_zips)
+        files, test_files = split_sides(files, beside)
+        beside_test = beside
+        if test is not None:
+            given, beside_test = list_files(Path(test), open_zips)
+            test_files = split_sides(given, given)[1] or given
+            files = without_files(files, test_files)
+        corpus = read_corpus(files, beside, options, expect, progress)
+        unify_spelling(corpus.recordings, expect.labels or corpus.class_order)
+        labels = _labels(corpus, expect)
+        tested = "the file's own test set"
+        if test_files:
+            like = _like(corpus, labels, expect)
+            # A folder's level counts from the path that was given, and the stored place from the file.
+            flags = replace(options, label=None) if (options.label or "").startswith("folder:") else options
+            other = read_corpus(test_files, beside_test, flags, like, progress)
+            tested = other.files + ("" if test else ", found with the training data")
+            _add_test(corpus, other, labels, like)
+    corpus.recordings = _of_known_classes(corpus, labels)
+    group_by_name(corpus.recordings, options.group)
+    rate = settle_rate(corpus.recordings, options, stored(expect), options.rate, corpus.notes)
+    file_rates = tuple((dict(stored(expect).file_rates) | dict(options.file_rates)).items())
+    task = "classification" if labels else "regression"
+    corpus.reading = structs.replace(
+        corpus.reading, task=task, rate=rate, file_rates=file_rates, group=options.group
+    )
+    return assemble(corpus, labels, tested, options, expect), corpus.recordings
+
+
+def _like(corpus: Corpus, labels: tuple[str, ...], expect: Expect) -> Expect:
+    """What test data must match."""
+    first, names = corpus.recordings[0], corpus.reading.channels
+    equal = corpus.is_ready_cut and len(set(map(len, corpus.recordings))) == 1
+    outputs = None if first.targets is None else first.targets.shape[-1]
+    return Expect(len(first) if equal else None, len(names), names, labels, outputs, reading=corpus.reading)
+
+
+def _add_test(corpus: Corpus, other: Corpus, labels: tuple[str, ...], like: Expect) -> None:
+    recordings = [each for each in other.recordings if each.is_test] or other.recordings
+    for each in recordings:
+        each.is_test = True
+        if each.label is None and each.targets is None:
+            remedy = (
+                "Put its RUL file beside it" if other.runs_to_failure else "Label it as the training data is"
             )
-    _check_task(name, corpus.recordings[0], expect)
-    classes = corpus.classes()
-    if len(classes) == 1 and not expect.labels:
-        raise InputError(
-            f"{name} has one class only, {classes[0]!r}, from {corpus.recordings[0].place} on. A classifier "
-            "needs two or more: give a folder with every class, or say where the labels are, as with "
-            "--label COLUMN or --label file."
+            missing = f"none of the classes {listed(labels)}" if labels else "no targets"
+            raise InputError(f"The test data at {each.place} has {missing}. {remedy}.")
+    _check_task(other.files, recordings[0], like)
+    unify_spelling(recordings, labels)
+    corpus.recordings = [each for each in corpus.recordings if not each.is_test] + recordings
+    corpus.is_continuous |= other.is_continuous
+    corpus.notes += [note for note in other.notes if note[0] in ("Test targets", "Skipped", "Left out")]
+
+
+def _labels(corpus: Corpus, expect: Expect) -> tuple[str, ...]:
+    """The class names, or none for regression."""
+    if any(each.label is None and each.targets is None for each in corpus.recordings):
+        words = word_readings(list(dict.fromkeys(each.source for each in corpus.recordings)))
+        offer = choices("--label", {where: classes(names) for where, names in words.items()})
+        raise UnlabelledError(
+            f"{corpus.files} has no labels, so it is one class only. Give a folder with a file or a folder for "
+            "each class, name the labels' column with --label, or save them as y beside x."
+            + (f" If the files' names have the classes, give:{offer}" if offer else "")
         )
-    return classes and (expect.labels or classes)
+    _check_task(corpus.files, corpus.recordings[0], expect)
+    found = _classes([each for each in corpus.recordings if not each.is_test] or corpus.recordings, corpus)
+    if len(found) == 1 and not expect.labels:
+        raise InputError(
+            f"{corpus.files} has one class only, {found[0]!r}. A classifier needs two or more: give a folder "
+            "with every class, or say where the labels are, as with --label COLUMN or --label file."
+        )
+    return found and (expect.labels or found)
+
+
+def _classes(recordings: list[Recording], corpus: Corpus) -> tuple[str, ...]:
+    found = sorted({each.label for each in recordings if each.label is not None})
+    found.sort(key=float if None not in map(as_number, found) else natural_order)  # type: ignore[arg-type]
+    return tuple(dict.fromkeys([*(label for label in corpus.class_order if label in found), *found]))
+
+
+def _of_known_classes(corpus: Corpus, labels: tuple[str, ...]) -> list[Recording]:
+    """Edge Impulse calls a test sample `testing` until someone labels it. Elsewhere, that is a mistake."""
+    known = {None, *labels}
+    strays = [each for each in corpus.recordings if each.label not in known]
+    tested = sum(each.is_test for each in corpus.recordings) or len(corpus.recordings)
+    if strays and (corpus.reading.label != LABEL_INDEX or len(strays) >= tested):
+        raise InputError(
+            f"{strays[0].place}: the class {strays[0].label!r} is not one of the model's ({listed(labels)}). "
+            "Rename it or remove it."
+        )
+    if strays:
+        names = listed((f"{each.source.short_name} ({each.label})" for each in strays), 3)
+        corpus.notes.append(
+            ("Left out", f"{counted(len(strays), 'sample')} of no class that is trained: {names}")
+        )
+    return [each for each in corpus.recordings if each.label in known]
 
 
 def _check_task(name: str, recording: Recording, expect: Expect) -> None:
@@ -188,64 +209,89 @@ def _check_task(name: str, recording: Recording, expect: Expect) -> None:
             )
 
 
-def _check_test(test: Corpus, train: Corpus, labels: tuple[str, ...], sliding: bool) -> None:
-    for recording in test.recordings:
-        if (recording.label if labels else recording.targets) is None:
-            remedy = "Put its RUL file beside it" if _ages(test) else "Label it as the training data is"
-            missing = f"none of the classes {listed(labels)}" if labels else "no targets"
-            raise InputError(f"The test data at {recording.place} has {missing}. {remedy}.")
-    _check_task(test.files, test.recordings[0], Expect(labels=labels, outputs=_outputs(train)))
-    if not sliding and train.kind is Kind.UNEQUAL_SERIES and test.kind is Kind.CONTINUOUS:
-        raise InputError(
-            f"The test data, {test.files}, is long recordings, and the training data is short series. "
-            "Cut both alike with --window."
-        )
+def load_windows(
+    path: PathLike,
+    expect: Expect = NO_MODEL,
+    options: DataOptions = DEFAULT_OPTIONS,
+    progress: Progress = silent,
+) -> Windows:
+    """The held-out windows of a file or folder, read as the model's data was.
 
-
-def _check_copies(train: Windows, test: Windows, given: str | None) -> list[tuple[str, str]]:
-    """`given` names the test data, unless it was held out."""
-    copies = copied_windows(train.x, test.x)
-    text = f"{copies:,} of {counted(len(test), 'test window')} are copies of training windows"
-    if given and 2 * copies > len(test):
-        raise InputError(
-            f"{text}, so testing on {given} would say nothing about new data. Test on other recordings, "
-            "or give the training data alone to hold out a part of it."
-        )
-    return [("Copies", f"{text}, which flatters the test result")] if copies else []
-
-
-def _outputs(corpus: Corpus) -> int | None:
-    targets = corpus.recordings[0].targets
-    return None if targets is None else targets.shape[-1]
-
-
-def _check_length(corpus: Corpus, recordings: list[Recording], window: int) -> None:
-    for recording in recordings if corpus.kind is Kind.SERIES else ():
-        if len(recording.values) != window:
-            raise InputError(
-                f"{recording.place}: the series has {len(recording.values)} samples where {window} are "
-                "needed. Check that the files belong together, or cut all of them with --window."
+    `y` is None where the data has no labels, or where the model was trained on all of it.
+    """
+    before = stored(expect)
+    names = expect.channel_names or before.channels or None
+    expect = replace(expect, channel_names=names, channels=expect.channels or len(names or ()) or None)
+    if expect.reading:
+        expect = replace(expect, length=expect.length or before.window, resampled=before.resampled)
+    with ExitStack() as open_zips:
+        files, beside = list_files(Path(path), open_zips)
+        test_files = split_sides(files, files)[1]
+        corpus = read_corpus(test_files or files, beside, options, expect, progress)
+    notes: Notes = [note for note in corpus.notes if note[0] in ("Skipped", "Left out")]
+    if (own_test := [each for each in corpus.recordings if each.is_test]) or test_files:
+        notes.append(("Held out", f"only the test part of {path} is used"))
+    corpus.recordings = [replace(each, is_test=False) for each in own_test or corpus.recordings]
+    if any(each.label is None and each.targets is None for each in corpus.recordings):
+        corpus.recordings = _unlabelled(corpus.recordings)
+        if expect.labels or expect.outputs:
+            place = f" with --label {before.label}, as in training" if before.label else ""
+            notes.append(
+                (
+                    "No labels",
+                    f"none of the model's were found in {path}{place}. If it has some, give --label",
+                )
             )
+    _check_task(corpus.files, corpus.recordings[0], expect)
+    unify_spelling(corpus.recordings, expect.labels or corpus.class_order)
+    labels = expect.labels or corpus.class_order or _classes(corpus.recordings, corpus)
+    corpus.notes = notes
+    corpus.recordings = _of_known_classes(corpus, labels)
+    rate_notes: Notes = []
+    rate = settle_rate(corpus.recordings, options, before, before.rate or options.rate, rate_notes)
+    notes += rate_notes if any(length_at(each, rate) != len(each) for each in corpus.recordings) else []
+
+    whole = are_whole(corpus, rate, options, expect)
+    window = options.window or expect.length or (None if whole else sliding_window(corpus, rate))
+    recordings = (
+        complete_takes(corpus, notes) if whole else long_enough(corpus.recordings, window or 0, rate, notes)
+    )
+    if expect.seen is not None:
+        recordings = _unseen(recordings, expect, None if whole else window, rate, notes)
+    recordings = [at_rate(each, rate) for each in recordings]
+    window, hop = window or whole_window(recordings), None
+    if not whole:
+        hop = (
+            options.hop
+            or before.hop
+            or (choose_hop(corpus, recordings, window) if corpus.runs_to_failure else window)
+        )
+        notes.append(("Window", f"{window} samples, one every {hop}"))
+    elif any(len(each) != window for each in recordings):
+        notes.append(("Window", f"each series is resampled to {window} samples"))
+    for topic, text in notes:
+        log.info("%s: %s.", topic, text)
+    return capped(cut(recordings, window, hop, labels), target_cap(corpus, options, before))
 
 
-def _usable(
-    recordings: list[Recording], window: int, options: DataOptions, notes: list[tuple[str, str]]
+def _unlabelled(recordings: list[Recording]) -> list[Recording]:
+    return [replace(each, label=None, targets=None) for each in recordings]
+
+
+def _unseen(
+    recordings: list[Recording], model: Expect, window: int | None, rate: float | None, notes: Notes
 ) -> list[Recording]:
-    kept = long_enough(recordings, window, chosen_by_user=bool(options.window))
-    if len(kept) < len(recordings):
-        first = next(each for each in recordings if len(each.values) < window and not each.last_window_only)
-        count = counted(len(recordings) - len(kept), "recording")
-        notes.append(("Left out", f"{count} shorter than the window, the first at {first.place}"))
-    return kept
-
-
-def _cap(corpus: Corpus, options: DataOptions) -> float | None:
-    if options.target_cap is None:
-        return DEFAULT_CAP if _ages(corpus) else None
-    return options.target_cap or None
-
-
-def _capped(windows: Windows, cap: float | None) -> Windows:
-    if cap is None or windows.y is None:
-        return windows
-    return replace(windows, y=np.minimum(windows.y, np.float32(cap)))
+    """What the model was not trained on. Failing that, everything, with no labels to be scored against."""
+    assert model.seen is not None
+    marks = trained_on([each.values for each in recordings], model.seen)
+    known = [each for each, marked in zip(recordings, marks, strict=True) if marked.any()]
+    parts = [
+        part for pair in zip(recordings, marks, strict=True) for part in clear_parts(*pair, window is None)
+    ]
+    fresh = [each for each in parts if each.last_window_only or length_at(each, rate) >= (window or 0)]
+    if not fresh:
+        notes.append(("Not scored", "the model was trained on this data, so its labels would prove nothing"))
+    elif known:
+        what = f"what the model was trained on, in {len(known):,} of {counted(len(recordings), 'recording')}"
+        notes.append(("Left out", f"{what}, such as {known[0].place}"))
+    return fresh or _unlabelled(recordings)

@@ -1,242 +1,235 @@
-"""Turns tables with one sample a row into labelled recordings."""
+"""Turns sheets with one sample a row into recordings."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from hil.data.breaks import blank_line_breaks, interruptions
-from hil.data.clock import oldest_first
-from hil.data.columns import (
-    channel_values,
-    choose_channels,
-    column_like,
-    is_group_name,
-    label_like_columns,
-)
-from hil.data.label_column import SHORTEST_RUN, cell_text, in_runs, label_name
-from hil.data.naming import NamedLabels
+from hil.data.clock import Clock, clock_of, oldest_first, time_columns
+from hil.data.formats.contents import Sheet, find_column, is_unnamed
+from hil.data.label import is_column
 from hil.data.options import DataOptions, Expect
-from hil.data.recording import (
-    Corpus,
-    Kind,
-    Recording,
-    counted,
-    is_regression,
-    listed,
-    median,
-    same_class,
+from hil.data.reading import Reading
+from hil.data.recording import Corpus, Recording, changes, looks_like_classes, stated_task, stored
+from hil.data.spec import (
+    SHORTEST_RUN,
+    Spans,
+    choose_channels,
+    divider_columns,
+    is_subject_name,
+    label_columns,
+    varies,
 )
-from hil.data.table import Table
-from hil.data.text_columns import refuse_interleaving, refuse_numbers_in_text
+from hil.data.wording import Notes, class_key, counted, listed
 from hil.errors import InputError
 
-LONGEST_TAKE = 400
+OWN_RATE_TICKS = 100
+"""A stretch with fewer takes its file's rate, which jitter disturbs less."""
 
 
-def read_logs(tables: list[Table], named: NamedLabels, options: DataOptions, expect: Expect) -> Corpus:
-    _check_widths(tables)
-    label = label_name(tables, named, options, expect)
-    as_saved = tables
-    # Labelled spans count the rows as they are saved.
-    tables = [table if named.spans.get(table.source) else oldest_first(table, label) for table in tables]
-    turned = [
-        table.source.path.name for table, saved in zip(tables, as_saved, strict=True) if table is not saved
+def aligned(sheets: list[Sheet]) -> list[Sheet]:
+    """Columns are matched by name, or by place where a file has no header or only one column."""
+    named = next((sheet.names for sheet in sheets if not is_unnamed(*sheet.names)), sheets[0].names)
+    by_place = (len(s.names) == len(named) and (len(named) == 1 or is_unnamed(*s.names)) for s in sheets)
+    return [
+        replace(sheet, names=named) if same else sheet for sheet, same in zip(sheets, by_place, strict=True)
     ]
-    first = tables[0]
-    regression = _is_regression(tables, label, options, expect)
-    if label:
-        _unify_spelling(tables, label)
-        _check_last_labels(tables, label)
-    asked_for = (label, *(options.channels or ()))
-    groups = [name for name in first.names if name not in asked_for and _is_group(tables, name)]
-    roles = {first.names[index]: "named like a label" for index in label_like_columns(first)}
-    if label and not regression:
-        steps = [
-            name
-            for name in first.names
-            if name not in (*asked_for, *groups) and _steps_with(tables, name, label)
-        ]
-        roles = dict.fromkeys(steps, "changes only with the label") | roles
-        # Without a header, that is how a subject's number looks.
-        groups += [] if first.has_header else steps
-    roles |= dict.fromkeys(groups, "names the recording") | ({label: "the label"} if label else {})
-    names, dropped = choose_channels(tables, roles, options, expect, classes=not regression)
-    refuse_numbers_in_text(tables, dropped)
-    refuse_interleaving(tables, dropped)
-    signals = [channel_values(table, names, first) for table in tables]
-    blanks = blank_line_breaks(tables, signals, options.blank_lines)
+
+
+def read_logs(saved: list[Sheet], label: str | None, options: DataOptions, expect: Expect) -> Corpus:
+    """`label` is a column, if one holds the labels."""
+    first, blank_lines = saved[0], options.blank_lines or stored(expect).blank_lines
+    dividers = [name for name in divider_columns(saved) if name not in (label, *(options.channels or ()))]
+    group = next(filter(is_subject_name, dividers), None) if options.group is None else None
+    if options.group and is_column(options.group):
+        group = first.names[find_column(first.source, first.names, options.group, "--group")]
+        dividers.append(group)
+    times = [
+        {at: way for at, way in time_columns(s).items() if s.names[at] not in (label, *dividers)}
+        for s in saved
+    ]
+    sheets = [oldest_first(sheet, own) for sheet, own in zip(saved, times, strict=True)]
+    clocks = [clock_of(sheet, list(own)) for sheet, own in zip(sheets, times, strict=True)]
+    blanks = _blank_line_breaks(sheets, clocks, blank_lines)
+    regression = label is not None and _is_regression(sheets, label, stated_task(options, expect))
+
+    spans: Spans = []
+    takes = 0
+    for sheet, clock, breaks in zip(sheets, clocks, blanks, strict=True):
+        bounds = {
+            0,
+            len(sheet.values),
+            *breaks,
+            *_after_asides(sheet),
+            *(clock.stops.tolist() if clock else ()),
+        }
+        bounds.update(*(changes(sheet.values[:, sheet.column(name)]).tolist() for name in dividers))
+        takes += len(bounds) - 1
+        bounds.update(_label_changes(sheet, label, regression) if label else ())
+        spans += [(sheet, start, stop) for start, stop in pairwise(sorted(bounds))]
+    stretches = len(spans)
+    spans = [span for span in spans if not label or span[0].text(span[1], span[0].column(label))]
+    if not spans:
+        raise InputError(
+            f"{first.source.name} has no labelled rows. Fill in {label}, or give another --label."
+        )
+
+    timed = Counter(
+        sheet.names[column]
+        for sheet, own, clock in zip(sheets, times, clocks, strict=True)
+        for column in {*own, *sheet.times, *(clock.columns if clock else ())}
+    )
+    roles = {name: "time or index" for name, count in timed.items() if 2 * count > len(sheets)}
+    roles |= dict.fromkeys(label_columns(sheets), "named like a label")
+    roles |= dict.fromkeys(dividers, "names the recording") | ({label: "the label"} if label else {})
+    names, dropped = choose_channels(spans, roles, options, expect, classes=not regression)
+    # Without a header, a subject's number is a first column that changes only between recordings.
+    if is_unnamed(lead := first.names[0]) and lead in dropped.keys() - roles and options.group is None:
+        group = group or (None if varies(spans, lead) else lead)
 
     recordings = []
-    takes = 0
-    for table, signal, blank_rows in zip(tables, signals, blanks, strict=True):
-        group_columns = [_column(table, name, first) for name in groups]
-        label_column = _column(table, label, first) if label else None
-        breaks = {*blank_rows, *interruptions(table)}
-        takes += len(breaks) + 1
-        for column in group_columns if regression or label_column is None else (*group_columns, label_column):
-            breaks |= _changes(table, column)
-        for span in named.spans.get(table.source, ()):
-            breaks |= {row for row in (span.start_index, span.end_index + 1) if 0 < row < len(signal)}
-        session = named.sessions.get(table.source) or "/".join(table.source.path.parts[1:])
-        for start, stop in pairwise(sorted({0, len(signal), *breaks})):
-            place = table.place(start) if breaks or label else table.source.name
-            group = f"{groups[0]} {cell_text(table, start, group_columns[0])}" if groups else session
-            recording = Recording(place, signal[start:stop], group=group, is_piece=bool(breaks))
-            if label_column is None:
-                recording.label = named.label_of(table.source, start)
-                if recording.label is None and named.spans.get(table.source):
-                    continue
-                if regression:
-                    _label_to_target(recording)
-            elif regression:
-                recording.targets = table.values[start:stop, label_column, None]
-            else:
-                recording.label = cell_text(table, start, label_column)
-            recordings.append(recording)
+    by_sheet: dict[Sheet, list[tuple[int, int]]] = {sheet: [] for sheet in sheets}
+    for sheet, start, stop in spans:
+        by_sheet[sheet].append((start, stop))
+    for sheet, clock in zip(sheets, clocks, strict=True):
+        recordings += _recordings(sheet, by_sheet[sheet], clock, names, label, regression, group)
+    reading = Reading(channels=names, rows="samples", blank_lines=options.blank_lines)
+    notes = dropped_note(dropped) + _notes(saved, sheets, spans, any(blanks))
+    return Corpus(recordings, reading, notes, is_continuous=stretches > takes or regression)
 
-    if not recordings:
-        raise InputError(f"{first.source.name} has no labelled samples. Label it and export it again.")
-    # The runs of a label column are stretches of one signal, unless something else sets them apart.
-    separate = not label or len(recordings) == takes or len(groups) > 0
-    kind = _kind(recordings, options, expect) if separate else Kind.CONTINUOUS
-    description = f"{counted(len(recordings), 'recording')}, {sum(map(len, signals)):,} samples in all"
-    if any(blanks):
-        description += "; a blank line ends a recording"
-    notes = [("Labels", f"from the column {label}" if label else named.origin)]
-    if turned:
+
+def _recordings(
+    sheet: Sheet,
+    spans: list[tuple[int, int]],
+    clock: Clock | None,
+    channels: tuple[str, ...],
+    label: str | None,
+    regression: bool,
+    group: str | None,
+) -> list[Recording]:
+    answers = sheet.column(label) if label else None
+    labelled = True if answers is None else ~np.isnan(sheet.values[:, answers])
+    values = sheet.numbers([sheet.column(name) for name in channels], labelled) if spans else sheet.values
+    targets = sheet.numbers([answers], labelled) if answers is not None and regression else None
+    usual_step = clock.step() if clock else None
+    recordings = []
+    for start, stop in spans:
+        place = sheet.place(start) if stop - start < len(values) else sheet.source.name
+        each = Recording(sheet.source, place, values[start:stop], rate=sheet.rate, is_test=sheet.is_test)
+        if targets is not None:
+            each.targets = targets[start:stop]
+        elif answers is not None:
+            each.label = sheet.text(start, answers)
+        each.group = f"{group} {sheet.text(start, sheet.column(group))}" if group else None
+        if clock and not each.rate and (step := clock.step(start, stop, OWN_RATE_TICKS) or usual_step):
+            each.rate, each.step = (1 / (step * clock.unit), None) if clock.unit else (None, step)
+        recordings.append(each)
+    return recordings
+
+
+def dropped_note(dropped: dict[str, str]) -> Notes:
+    reasons = {why: [name for name in dropped if dropped[name] == why] for why in dropped.values()}
+    text = "; ".join(f"{listed(names)} ({why})" for why, names in reasons.items())
+    return [("Dropped", text)] if text else []
+
+
+def _notes(saved: list[Sheet], sheets: list[Sheet], spans: Spans, blanks: bool) -> Notes:
+    notes = [("Blank lines", "each ends a recording; if not, give --blank-lines ignore")] if blanks else []
+    if turned := [
+        one.source.short_name for one, other in zip(saved, sheets, strict=True) if one is not other
+    ]:
         notes.append(("Order", f"read from the last row up, as the time runs backwards: {listed(turned, 5)}"))
-    return Corpus(description, kind, names, recordings, dropped=dropped, notes=notes)
+    if asides := [f"{sheet.source.short_name} row {line}" for sheet in sheets for line in sheet.asides]:
+        notes.append(
+            ("Left out", f"rows without numbers, each of which ends a recording: {listed(asides, 3)}")
+        )
+    if rows := sum(len(sheet.values) for sheet in sheets) - sum(stop - start for _, start, stop in spans):
+        notes.append(("Left out", f"{counted(rows, 'row')} with no label"))
+    return notes
 
 
-def _check_widths(tables: list[Table]) -> None:
-    """Without a header, nothing says which of a file's columns is the odd one."""
-    usual = Counter(len(table.names) for table in tables).most_common(1)[0][0]
-    for table in tables:
-        if len(table.names) != usual and not all(other.has_header for other in tables):
-            raise InputError(
-                f"{table.place(0)}: the file has {counted(len(table.names), 'column')} where the others have "
-                f"{usual}. Give every file the same columns, or a header."
-            )
+def _is_regression(sheets: list[Sheet], label: str, task: str | None) -> bool:
+    for sheet in sheets:
+        if sheet.words.get(sheet.column(label)):
+            if task == "regression":
+                raise InputError(f"{sheet.place(0)}: {label} holds text, and regression needs numbers.")
+            return False
+    answers = np.concatenate([sheet.values[:, sheet.column(label)] for sheet in sheets])
+    return task == "regression" if task else not looks_like_classes(answers)
 
 
-def _column(table: Table, name: str, first: Table) -> int:
-    index = column_like(table, name, first)
-    if index is None:
-        raise InputError(f"{table.source.name} has no column {name}, as {first.source.name} has. Add it.")
-    table.require_values(index)
-    return index
-
-
-def _changes(table: Table, column: int) -> set[int]:
-    values = table.values[:, column]
-    rows = np.flatnonzero(np.diff(values)) + 1
-    if len(rows) > 8 and len(rows) * SHORTEST_RUN > len(values):
+def _label_changes(sheet: Sheet, label: str, regression: bool) -> list[int]:
+    column = sheet.column(label)
+    values = sheet.values[:, column]
+    if column in sheet.unreadable:
+        line, text = sheet.unreadable[column]
         raise InputError(
-            f"{table.place(rows[0])}: {table.names[column]} changes in {len(rows):,} of {len(values):,} "
-            "rows, so they can't be samples of labelled recordings. Put the rows in time order, or give "
+            f"{sheet.source.name}, row {line}: {label} holds {text[:40]!r} among numbers. Correct it."
+        )
+    rows = changes(np.isnan(values) if regression else values)
+    if column in sheet.words:
+        keys = np.array([*map(class_key, sheet.words[column]), ""])
+        before, after = (np.nan_to_num(values[at], nan=-1).astype(int) for at in (rows - 1, rows))
+        rows = rows[keys[before] != keys[after]]
+    if len(rows) > 8 and len(rows) * SHORTEST_RUN > 2 * len(values):
+        raise InputError(
+            f"{sheet.place(rows[0])}: {label} changes in {len(rows):,} of {len(values):,} rows, so they "
+            "can't be samples of labelled recordings. Put the rows in time order and label each, or give "
             "--rows series if each is a whole window, or --task regression if the label is a quantity."
         )
-    return set(rows.tolist())
+    return list(map(int, rows))
 
 
-def _unify_spelling(tables: list[Table], label: str) -> None:
-    """Gives every spelling of a class, such as `Walk` and `walk`, the commonest one's code."""
-    columns = [(table, _column(table, label, tables[0])) for table in tables]
-    columns = [(table, column) for table, column in columns if column in table.words]
-    rows: Counter[str] = Counter()
-    for table, column in columns:
-        counts = np.bincount(table.values[:, column].astype(np.int32)).tolist()
-        rows.update(dict(zip(table.words[column], counts, strict=False)))
-    commonest = {same_class(word): word for word, _ in reversed(rows.most_common())}
-    codes = {key: code for code, key in enumerate(commonest)}
-    for table, column in columns:
-        recoded = np.array([codes.get(same_class(word), 0) for word in table.words[column]], np.float32)
-        table.values[:, column] = recoded[table.values[:, column].astype(np.int32)]
-        table.words[column] = list(commonest.values())
+def _after_asides(sheet: Sheet) -> list[int]:
+    if sheet.lines is None or not sheet.asides:
+        return []
+    above = np.searchsorted(np.sort(sheet.lines), sheet.asides)
+    rows: list[int] = (above if sheet.lines[0] <= sheet.lines[-1] else len(sheet.lines) - above).tolist()
+    return rows
 
 
-def _check_last_labels(tables: list[Table], label: str) -> None:
-    """A logger that loses power may stop in the middle of a word."""
-    for table in tables:
-        column, last = _column(table, label, tables[0]), len(table.values) - 1
-        if column in table.words and last > 0:
-            before, final = (cell_text(table, row, column) for row in (last - 1, last))
-            codes = table.values[:, column]
-            if before.startswith(final) and np.count_nonzero(codes == codes[last]) == 1:
-                raise InputError(
-                    f"{table.place(last)}: the label {final!r} looks like {before!r} cut short, as when a "
-                    "logger stops in the middle of a row. Complete the row or delete it."
-                )
+def _blank_line_breaks(
+    sheets: list[Sheet], clocks: list[Clock | None], choice: str | None
+) -> list[list[int]]:
+    """For each sheet, the rows before which a blank line ends a take.
 
+    Stray blank lines must change nothing, so they count only where they mark out takes of a like length.
+    """
+    blanks = [_after_blank_lines(sheet) for sheet in sheets]
+    nothing: list[list[int]] = [[] for _ in sheets]
+    if choice or not any(blanks):
+        return blanks if choice == "split" else nothing
 
-def _is_group(tables: list[Table], name: str) -> bool:
-    if not is_group_name(name):
-        return False
-    columns = [(table, column_like(table, name, tables[0])) for table in tables]
-    return all(index is not None and in_runs(table, index) for table, index in columns)
+    def lengths() -> np.ndarray:
+        return np.concatenate(
+            [np.diff([0, *rows, len(s.values)]) for s, rows in zip(sheets, blanks, strict=True)]
+        )
 
-
-def _steps_with(tables: list[Table], name: str, label: str) -> bool:
-    """Whether a column changes, and only where the label does."""
-    changed = False
-    for table in tables:
-        index = column_like(table, name, tables[0])
-        if index is None:
-            return False
-        steps = np.flatnonzero(np.diff(table.values[:, index]))
-        labels = table.values[:, _column(table, label, tables[0])]
-        if 2 * len(steps) > len(labels) or (labels[steps] == labels[steps + 1]).any():
-            return False
-        changed |= len(steps) > 0
-    return changed
-
-
-def _is_regression(tables: list[Table], label: str | None, options: DataOptions, expect: Expect) -> bool:
-    if label is None:
-        return options.task == "regression"
-    columns = [(table, _column(table, label, tables[0])) for table in tables]
-    for table, index in columns:
-        if index in table.words:
-            if options.task == "regression":
-                raise InputError(f"{table.place(0)}: {label} holds text, and regression needs numbers.")
-            return False
-    return is_regression(
-        np.concatenate([table.values[:, index] for table, index in columns]), options, expect
+    usual, count = Counter(lengths().tolist()).most_common(1)[0]
+    if 2 * count > len(lengths()):
+        blanks = [_without_strays(rows, len(s.values), usual) for s, rows in zip(sheets, blanks, strict=True)]
+    typical = np.median(lengths())
+    alike = np.mean(np.abs(np.log2(lengths() / typical)) < 1) >= 0.8 and len(lengths()) >= 3 * len(sheets)
+    runs_through = any(
+        clock and rows and 0 <= np.median(clock.steps[np.array(rows) - 1]) <= 2 * clock.tick
+        for clock, rows in zip(clocks, blanks, strict=True)
     )
+    return blanks if alike and typical >= SHORTEST_RUN and not runs_through else nothing
 
 
-def _label_to_target(recording: Recording) -> None:
-    try:
-        recording.label, recording.targets = None, np.array([float(recording.label or "")], np.float32)
-    except ValueError as error:
-        raise InputError(
-            f"{recording.place} has no number as its label, as regression needs. Name a column with --label."
-        ) from error
+def _after_blank_lines(sheet: Sheet) -> list[int]:
+    if sheet.lines is None or abs(sheet.line(-1) - sheet.line(0)) == len(sheet.lines) - 1:
+        return []
+    steps = np.abs(np.diff(sheet.lines))
+    # A doubled line ending puts a blank line after every row.
+    return sorted(set((np.flatnonzero(steps > steps.min()) + 1).tolist()) - set(_after_asides(sheet)))
 
 
-def _kind(recordings: list[Recording], options: DataOptions, expect: Expect) -> Kind:
-    """Short recordings, several to a class, are takes of one event each, such as a gesture."""
-    lengths = [len(recording.values) for recording in recordings]
-    typical, equal = median(lengths), len(set(lengths)) == 1
-    per_sample_targets = any(each.targets is not None and np.ptp(each.targets) > 0 for each in recordings)
-    if per_sample_targets or options.window or options.hop or expect.resampled is False:
-        return Kind.CONTINUOUS
-    if equal and typical == expect.length:
-        return Kind.SERIES
-    if expect.resampled:
-        are_takes = typical <= 3 * (expect.length or LONGEST_TAKE)
-    elif expect.length:
-        are_takes = not equal and expect.length / 2.5 <= typical <= min(expect.length * 1.5, LONGEST_TAKE)
-    else:
-        several = min(Counter(recording.label for recording in recordings).values()) >= 3
-        are_takes = several and typical <= LONGEST_TAKE and max(lengths) <= 4 * typical
-    if not are_takes:
-        return Kind.CONTINUOUS
-    for recording in recordings:
-        if 10 * len(recording.values) < typical:
-            raise InputError(
-                f"{recording.place}: the recording has {counted(len(recording.values), 'sample')} where the "
-                f"others have about {typical}. Record it again or remove it."
-            )
-    return Kind.SERIES if equal and not expect.resampled else Kind.UNEQUAL_SERIES
+def _without_strays(rows: list[int], length: int, usual: int) -> list[int]:
+    """Rejoins the pieces of a take that add up to the usual length."""
+    ends, kept = {*rows, length}, [0]
+    for row in rows:
+        if row >= kept[-1] + usual or kept[-1] + usual not in ends:
+            kept.append(row)
+    return kept[1:]

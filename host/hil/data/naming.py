@@ -1,94 +1,115 @@
-"""Classes from the names of files and folders."""
+"""What the names of files and folders could say: the class, or the person, machine or day."""
 
 import re
-import unicodedata
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
-from hil.data.edge_impulse import Label, Span
-from hil.data.options import DataOptions, Expect
-from hil.data.recording import class_name, label_key, same_class
-from hil.data.sources import LABEL_INDEX, Source, is_side_folder, without_side
-from hil.errors import InputError
+from hil.data.sources import Source
+from hil.data.spec import TAKE, WHO
+from hil.data.wording import class_key, class_name, words_in
 
-_WHO = r"(subject|subj|user|participant|person|patient|session|day|device)[\W_]*\d+|[spu]\d+"
-_NAMED_SESSION = re.compile(rf"(?<![^\W_])({_WHO})(?![^\W_])", re.I)
-_SESSION = re.compile(rf"{_WHO}|(run|trial|take)[\W_]*\d+|\d{{4}}-?\d\d-?\d\d.*", re.I)
-_NUMBERED_CLASS = re.compile(r"class|label|gesture|activity|fault|state|type|digit|condition|mode|c|g|", re.I)
+PLACE = re.compile(r"(folder)(?::(-?[1-9]\d*))?|(file)(?::([1-9]\d*)(?:-([1-9]\d*))?)?")
+SIDE = re.compile(r"train(ing)?|test(ing)?|val(id|idation)?", re.I)
+
+_DATE = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)([-_T ]\d\d[-_.:]?\d\d([-_.:]?\d\d)?)?(?!\d)")
+_NUMBERED = re.compile(rf"(?<![^\W_])({WHO}|{TAKE.replace('|run', '')}|[spu])[-_ ]?(\d+)(?![^\W_])", re.I)
+_SESSION = re.compile(rf"({WHO}|{TAKE}|[spu])[\W_]*\d+|\d{{4}}-?\d\d-?\d\d.*", re.I)
 _COPY = re.compile(r"\s*\(\d+\)$|[\s-]+copy( \d+)?$", re.I)
 
-
-@dataclass(frozen=True)
-class NamedLabels:
-    origin: str
-    labels: dict[Source, str] = field(default_factory=dict)
-    spans: dict[Source, list[Span]] = field(default_factory=dict)
-    sessions: dict[Source, str] = field(default_factory=dict)
-    """The subject or session that a file's path names."""
-
-    def label_of(self, source: Source, row: int = 0) -> str | None:
-        for span in self.spans.get(source, ()):
-            if span.start_index <= row <= span.end_index:
-                return class_name(span.label)
-        return self.labels.get(source)
+Readings = dict[str, list[str]]
+"""For each place, as `--label` takes it, what every file has there."""
 
 
-def labels_from_names(
-    files: list[Source], index: dict[PurePosixPath, Label], options: DataOptions, expect: Expect
-) -> NamedLabels:
-    if not options.label and any(file.path in index for file in files):
-        entries = {file: index.get(file.path, Label()) for file in files}
-        labels = {file: class_name(entry.label) for file, entry in entries.items() if entry.label}
-        return NamedLabels(f"from {LABEL_INDEX}", labels, {file: e.labels for file, e in entries.items()})
-
-    origin, names = _names(files, options)
-    known = {label_key(label): label for label in expect.labels or ()}
-    if known and not options.label and all(label_key(file.path.parent.name) in known for file in files):
-        names = [file.path.parent.name for file in files]
-    elif known and not options.label and not all(label_key(name) in known for name in names):
-        # A part of the data may not show by itself which words are the class.
-        found = [_known_label(file, known) for file in files]
-        if not any(found) and (len(set(names)) == 1 or "file" in origin):
-            return NamedLabels(origin)
-        names = [label or name for label, name in zip(found, names, strict=True)]
-    elif not known and len(files) == 1 and not options.label:
-        return NamedLabels(origin)
-    spelling: dict[str, str] = {}
-    names = [spelling.setdefault(same_class(name), class_name(name)) for name in names]
-    sessions = {file: session for file in files if (session := _session(file))}
-    return NamedLabels(origin, dict(zip(files, names, strict=True)), sessions=sessions)
+def names_at(files: Sequence[Source], where: str, known: Sequence[str] = ()) -> list[str]:
+    """Each file's name at a place, or "" if it has none. With `file`, a name may spell a `known` class."""
+    place = PLACE.fullmatch(where)
+    assert place is not None
+    if place[1]:
+        level = int(place[2] or -1)
+        parts = (file.folders if level > 0 else file.path.parts[1:-1] for file in files)
+        return [class_name("".join(each[level - (level > 0) :][:1])) for each in parts]
+    if place[4]:
+        span = slice(int(place[4]) - 1, int(place[5] or place[4]))
+        return [class_name("_".join(words_in(file.path.stem)[span])) for file in files]
+    phrases = ["_".join(words) for words in _own_words(files)]
+    if len(set(phrases)) == 1 or not all(phrases):
+        phrases = [class_name(file.path.stem) for file in files]
+    return [_spelled(file, known) or phrase for file, phrase in zip(files, phrases, strict=True)]
 
 
-def _names(files: list[Source], options: DataOptions) -> tuple[str, list[str]]:
-    wanted = options.label or ""
-    if wanted == "folder":
-        return "from the folders' names", [file.path.parent.name for file in files]
-    if wanted == "file":
-        words = _class_words(files)
-        return "from the files' names", words if len(set(words)) > 1 else [file.path.stem for file in files]
-    if re.fullmatch(r"file:[1-9]\d*", wanted):
-        number = int(wanted.removeprefix("file:"))
-        return f"from word {number} of the files' names", [_word(file, number) for file in files]
+def is_session(name: str) -> bool:
+    return bool(_SESSION.fullmatch(name) or SIDE.fullmatch(name))
 
-    folders = [list(file.path.parts[1:-1]) for file in files]
-    # Beside `bus` and `car`, `train` is a class.
-    if all(any(map(is_side_folder, parts)) for parts in folders):
-        folders = [[part for part in parts if not is_side_folder(part)] for parts in folders]
-    while all(folders) and len({parts[0] for parts in folders}) == 1:
-        folders = [parts[1:] for parts in folders]
-    folders = [[part for part in parts if not _SESSION.fullmatch(part)] for parts in folders]
-    if len({parts[-1] for parts in folders if parts}) > 1:
-        for file, parts in zip(files, folders, strict=True):
-            if not parts:
-                raise InputError(
-                    f"{file.name} lies beside the folders of the classes, so it has none. "
-                    "Move it into one, or out of the data."
-                )
-        return "from the folders' names", [parts[-1] for parts in folders]
-    # In class/raw/take.csv the inner name is the same for all.
-    if all(folders) and len({parts[0] for parts in folders}) > 1:
-        return "from the folders' names", [parts[0] for parts in folders]
-    return "from the files' names", _class_words(files)
+
+def folder_readings(files: Sequence[Source]) -> Readings:
+    """The levels of folders that could be classes."""
+    levels = range(1, max(len(file.folders) for file in files) + 1)
+    readings = {f"folder:{level}": names_at(files, f"folder:{level}") for level in levels}
+    return _distinct(
+        {at: names for at, names in readings.items() if not all(map(is_session, filter(None, names)))}
+    )
+
+
+def file_readings(files: Sequence[Source]) -> Readings:
+    """One reading of the files' names where they allow no other, and otherwise each that they allow."""
+    words = _own_words(files)
+    phrases = ["_".join(own).casefold() for own in words]
+    if len(set(phrases)) == 1 or not all(phrases):
+        # Numbers alone are classes, unless they count the takes or give their times.
+        numbers = [int(file.path.stem) for file in files if re.fullmatch(r"[0-9]{1,4}", file.path.stem)]
+        are_classes = len(numbers) == len(files) and max(numbers) > 2 * len(files)
+        return _distinct({"file:1": names_at(files, "file:1")}) if are_classes else {}
+    only = {"file": names_at(files, "file")}
+    in_doubt = _words_disagree(words, phrases) or _numbers_may_be_classes(files, phrases)
+    return _distinct(only | word_readings(files)) if in_doubt else only
+
+
+def word_readings(files: Sequence[Source]) -> Readings:
+    """Each word of the names that varies, and the first words that tell more files apart than any one."""
+    most = min(8, max(len(words_in(file.path.stem)) for file in files))
+    places = [*(f"file:{last}" for last in range(1, most + 1)), *(["file:1-2"] if most > 1 else [])]
+    return _distinct({at: names for at in places if all(names := names_at(files, at))})
+
+
+def recurring_names(files: Sequence[Source], classes: Sequence[set[str]]) -> list[str] | None:
+    """The folder or word that recurs across the files' `classes`. A name comes before a take's number."""
+    fields = defaultdict(lambda: [""] * len(files))
+    for index, (file, own) in enumerate(zip(files, classes, strict=True)):
+        spent = {word.casefold() for label in own for word in words_in(label)} if len(own) == 1 else set()
+        words = words_in(_NUMBERED.sub(r"\1\2", _DATE.sub(r"\1\2\3", _stem(file))).casefold())
+        # A class that is a number takes its word once: in 3_ann_3, the second is the take.
+        for word in spent & set(words):
+            words.remove(word)
+        words = [word for word in words if re.sub(r"\d+$", "", word) not in spent]
+        for level, name in enumerate(file.folders):
+            is_class = len(own) == 1 and class_key(class_name(name)) in map(class_key, own)
+            fields[0, level][index] = "" if is_class or SIDE.fullmatch(name) else _DATE.sub(r"\1-\2-\3", name)
+        for at, word in enumerate(words):
+            fields[1, at][index] = word
+    found = [names for _, names in sorted(fields.items()) if _recurs(names, classes)]
+    numbered = re.compile(rf"({TAKE})?[\W_]*\d{{0,7}}|.", re.I).fullmatch
+    return min(found, key=lambda names: all(map(numbered, names)), default=None)
+
+
+def _recurs(names: Sequence[str], classes: Iterable[Iterable[str]]) -> bool:
+    seen_with = defaultdict(set)
+    for name, own in zip(names, classes, strict=True):
+        seen_with[name].update(own if name else ())
+    return len(seen_with.keys() - {""}) > 1 and any(len(each) > 1 for each in seen_with.values())
+
+
+def _distinct(readings: Readings) -> Readings:
+    """Those with several classes, less any that sorts the files as an earlier one does."""
+    first: dict[Hashable, str] = {}
+    for where, names in readings.items():
+        if len(set(map(class_key, filter(None, names)))) > 1:
+            first.setdefault(_partition(names), where)
+    return {where: readings[where] for where in first.values()}
+
+
+def _partition(names: Iterable[str]) -> tuple[int, ...]:
+    numbers: dict[str, int] = {}
+    return tuple(numbers.setdefault(class_key(name), len(numbers)) for name in names)
 
 
 def _stem(file: Source) -> str:
@@ -98,80 +119,52 @@ def _stem(file: Source) -> str:
     return label if dot and not (label[-1:].isdigit() and rest[:1].isdigit()) else stem
 
 
-def _words(text: str) -> list[str]:
-    # `\w` leaves out the combining marks and joiners that many scripts spell with.
-    letters = (
-        each if each.isalnum() or unicodedata.category(each) in ("Mn", "Mc", "Me", "Cf") else " "
-        for each in unicodedata.normalize("NFC", text)
+def _tokens(file: Source) -> list[str]:
+    """A name's words, less dates, subjects and `train` or `test`. The last number is a word of its own."""
+    text = re.sub(r"\d{5,}", " ", _DATE.sub(" ", _stem(file)))
+    words = words_in(re.sub(r"(?<=[^\d\W_])(\d+)(?![^\W_])(?=\D*$)", r" \1", _NUMBERED.sub(" ", text)))
+    rest = [word for word in words if not SIDE.fullmatch(word)]
+    return words if all(map(str.isdecimal, rest)) else rest
+
+
+def _own_words(files: Sequence[Source]) -> list[list[str]]:
+    """Each name without its numbers, and without the words that all share."""
+    names = [[word for word in _tokens(file) if not word.isdecimal()] for file in files]
+    shared = set.intersection(*({word.casefold() for word in words} for words in names))
+    own = [[word for word in words if word.casefold() not in shared] for words in names]
+    # `walk` beside `walk_fast` has nothing of its own.
+    return own if all(own) else names
+
+
+def _words_disagree(words: list[list[str]], phrases: list[str]) -> bool:
+    """Whether one word would make other classes than all of them do, as in `walk_ann` and `walk_bob`."""
+    if min(map(len, words)) > 1:
+        return any(_partition(own[at] for own in words) != _partition(phrases) for at in (0, -1))
+    pairs = [own for own in words if len(own) > 1]
+    firsts, lasts = [own[0] for own in pairs], [own[-1] for own in pairs]
+    return _recurs(firsts, zip(lasts)) and _recurs(lasts, zip(firsts))
+
+
+def _numbers_may_be_classes(files: Sequence[Source], phrases: list[str]) -> bool:
+    """One number in every name counts the takes. A second may not, nor one that only some classes have."""
+    numbers = [[word for word in _tokens(file) if word.isdecimal()] for file in files]
+    by_class = defaultdict(list)
+    for phrase, own in zip(phrases, numbers, strict=True):
+        by_class[phrase].append(own)
+    fewest = min(max(map(len, owns)) for owns in by_class.values())
+    extra = any(
+        min(map(len, owns)) > fewest and len({own[0] for own in owns}) > 1 for owns in by_class.values()
     )
-    return "".join(letters).split()
+    slots = (["".join(own[at : at + 1]) for own in numbers] for at in range(max(map(len, numbers))))
+    return extra or sum(_recurs(slot, zip(phrases)) for slot in slots) > 1
 
 
-def _word(file: Source, number: int) -> str:
-    words = _words(file.path.stem)
-    if number > len(words):
-        raise InputError(f"The name of {file.name} has no word {number}. Rename it, or change --label.")
-    return words[number - 1]
-
-
-def _class_words(files: list[Source]) -> list[str]:
-    """What is left of each name without the words that all share, and without take numbers and dates."""
-    stems = [_stem(file) for file in files]
-    names = [_words(_without_noise(stem)) for stem in stems]
-    # A number that a take's number follows is part of the class, as in IR007_1.
-    coded = all(len(words) > 1 and words[-1].isdigit() and len(words[-1]) < 4 for words in names)
-    # Words after a take's number describe the take, as in walk_01_left_pocket.
-    for ends_at_number in (True, False):
-        letters = [_letters(words, ends_at_number, coded) for words in names]
-        shared = set.intersection(*({word.casefold() for word in words} for words in letters))
-        own = [[word for word in words if word.casefold() not in shared] for words in letters]
-        if any(own) and (all(letters) or not ends_at_number):
-            # `walk` beside `walk_fast` has nothing of its own.
-            chosen = own if all(own) else letters
-            return ["_".join(words) or stem for words, stem in zip(chosen, stems, strict=True)]
-
-    numbered = [re.match(r"(\D*?)[\W_]*(\d+)", "_".join(words)) for words in names]
-    if all(match and _NUMBERED_CLASS.fullmatch(match[1].rpartition("_")[2]) for match in numbered):
-        numbers = sorted(int(match[2][:9]) for match in numbered if match)
-        # Bare numbers may also count the takes of one class, or give their dates.
-        are_takes = numbers == list(range(1, len(numbers) + 1)) or numbers[-1] > 9999
-        if any(letters) or not are_takes:
-            return [match[0] for match in numbered if match]
-    return ["_".join(words) or files[0].path.parent.name for words in letters]
-
-
-def _without_noise(stem: str) -> str:
-    """Without `train`, `test` and the subject, unless that is the whole name."""
-    rest = _NAMED_SESSION.sub("", without_side(stem))
-    return rest if re.search(r"[^\W\d_]", rest) else stem
-
-
-def _letters(words: list[str], ends_at_number: bool, keep_digits: bool) -> list[str]:
-    letters: list[str] = []
-    for word in words:
-        if not word[0].isdigit():
-            letters.append(word if keep_digits else re.sub(r"\d+$", "", word))
-        if ends_at_number and letters and re.search(r"^\d|\d$", word):
-            break
-    return letters
-
-
-def _known_label(file: Source, known: dict[str, str]) -> str | None:
-    """The longest of the model's labels that the file's folder or name spells."""
-    if label_key(file.path.parent.name) in known:
-        return known[label_key(file.path.parent.name)]
-    stem = "_".join(_words(_stem(file))).casefold()
-    for key in sorted(known, key=len, reverse=True):
-        pattern = re.escape("_".join(_words(key)))
-        # A number in a name is a class only at its start: walk_1 is a take.
-        spelled = (
-            rf"^0*{pattern}(_|$)" if not re.search(r"[^\W\d]", key) else rf"(^|_){pattern}(_|$|(?<!\d)\d)"
-        )
-        if pattern and re.search(spelled, stem):
-            return known[key]
+def _spelled(file: Source, known: Sequence[str]) -> str | None:
+    """The longest of a model's classes whose words the file's name has, in order."""
+    for label in sorted(known, key=len, reverse=True):
+        for words in words_in(_stem(file)), _tokens(file):
+            # A number in a name is a class only at its start: walk_1 is a take.
+            keys = iter([class_key(class_name(word)) for word in (words[:1] if label.isdecimal() else words)])
+            if words_in(label) and all(class_key(class_name(word)) in keys for word in words_in(label)):
+                return label
     return None
-
-
-def _session(file: Source) -> str | None:
-    match = _NAMED_SESSION.search("/".join(file.path.with_suffix("").parts[1:]))
-    return match[0] if match else None

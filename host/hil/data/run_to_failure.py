@@ -5,92 +5,69 @@ from itertools import pairwise
 
 import numpy as np
 
-from hil.data.columns import channel_values, choose_channels, find_label_column, words_of
+from hil.data.formats.contents import Sheet, is_unnamed
+from hil.data.formats.delimited import read_delimited
+from hil.data.logs import dropped_note
 from hil.data.options import DataOptions, Expect
-from hil.data.recording import Corpus, Kind, Recording, class_name, counted
-from hil.data.sources import Source, is_test_name, names_a_side, without_side
-from hil.data.table import Table, read_table
+from hil.data.reading import Reading
+from hil.data.recording import Corpus, Recording, changes, stated_task
+from hil.data.sides import is_test_name, names_a_side
+from hil.data.sources import Source
+from hil.data.spec import choose_channels, label_columns
+from hil.data.wording import counted, plain_name
 from hil.errors import InputError
 
-DEFAULT_WINDOW = 30
-DEFAULT_CAP = 125.0
 
-
-def is_remaining_life_file(source: Source) -> bool:
-    return "rul" in words_of(source.path.stem).split()
-
-
-def is_run_to_failure(table: Table, options: DataOptions, expect: Expect) -> bool:
-    if table.values.shape[1] < 3 or table.words or options.task == "classification" or expect.labels:
+def is_run_to_failure(sheet: Sheet, options: DataOptions, expect: Expect) -> bool:
+    labels = [plain_name(options.label)] if options.label else list(map(plain_name, label_columns([sheet])))
+    if len(sheet.names) < 3 or sheet.words or labels not in ([], ["rul"]) or options.rows == "series":
         return False
-    label = find_label_column(table, options)
-    if options.rows == "series" or (label is not None and words_of(table.names[label]) != "rul"):
+    named = is_unnamed(*sheet.names) or labels or re.search("unit|engine|cycle", str(sheet.names[:2]).lower())
+    if not named or stated_task(options, expect) == "classification" or len(sheet.values) < 3:
         return False
-    if (
-        table.has_header
-        and label is None
-        and not re.search("unit|engine|cycle", words_of(" ".join(table.names[:2])))
-    ):
+    unit, cycle = sheet.values[:, 0], sheet.values[:, 1]
+    same, steps = np.diff(unit) == 0, np.diff(cycle)
+    if same.mean() < 0.8 or (steps[~same] > 0).any() or (steps[same] == 1).mean() <= 0.95:
         return False
-    unit, cycle = table.values[:, :2][~np.isnan(table.values[:, :2]).any(axis=1)].T
-    same_unit = np.diff(unit) == 0
-    if len(same_unit) < 2 or same_unit.mean() < 0.8 or (np.diff(cycle)[~same_unit] > 0).any():
-        return False
-    one_run_each = np.count_nonzero(~same_unit) + 1 == len(set(unit.tolist()))
-    several = not same_unit.all() or bool(expect.outputs)
-    return bool(one_run_each and several and (np.diff(cycle)[same_unit] == 1).mean() > 0.95)
+    units = len(changes(unit)) + 1
+    return units == len(np.unique(unit)) and (units > 1 or bool(expect.outputs))
 
 
-def read_run_to_failure(table: Table, beside: list[Source], options: DataOptions, expect: Expect) -> Corpus:
-    label = find_label_column(table, options)
-    roles = {table.names[0]: "the unit", table.names[1]: "the cycle"}
-    if label is not None:
-        roles[table.names[label]] = "the label"
-    for name in roles:
-        table.require_values(table.names.index(name))
-    names, dropped = choose_channels([table], roles, options, expect, classes=False)
-    values = channel_values(table, names, table)
-    unit, cycle = table.values[:, 0], table.values[:, 1]
-    bounds = [0, *(np.flatnonzero(np.diff(unit)) + 1).tolist(), len(unit)]
-    corpus = Corpus("a run-to-failure table", Kind.RUN_TO_FAILURE, names, [], dropped=dropped)
-
-    # Test units stop before they fail; a file of its own says how long each had left.
-    answers = _remaining_life_file(table.source, beside) if label is None else None
-    stops_early = label is None and (answers is not None or is_test_name(table.source))
-    left = _read_remaining_life(answers, table, len(bounds) - 1) if answers else np.zeros(len(bounds) - 1)
-    for (start, stop), at_end in zip(pairwise(bounds), left, strict=True):
-        life = (
-            cycle[stop - 1] - cycle[start:stop] + at_end if label is None else table.values[start:stop, label]
-        )
-        targets = None if stops_early and not answers else life.astype(np.float32)[:, None]
-        place = f"{table.place(start)} (unit {class_name(unit[start])})"
-        corpus.recordings.append(
-            Recording(place, values[start:stop], targets=targets, last_window_only=stops_early, is_piece=True)
-        )
-    if answers:
-        corpus.notes.append(("Test targets", f"{answers.name}, for the last window of each unit"))
-    elif not stops_early:
-        origin = "cycles until each unit's last row" if label is None else f"from {table.names[label]}"
-        corpus.notes.append(("Labels", origin))
-    return corpus
+def read_run_to_failure(sheet: Sheet, answers: Source | None, options: DataOptions, expect: Expect) -> Corpus:
+    """Test units stop before they fail, and `answers` says how long each had left."""
+    label = next(iter(label_columns([sheet])), None)
+    roles = {sheet.names[0]: "the unit", sheet.names[1]: "the cycle"} | (
+        {label: "the label"} if label else {}
+    )
+    unit, cycle, *given = sheet.numbers(list(map(sheet.column, roles))).T
+    units = list(pairwise([0, *changes(unit).tolist(), len(unit)]))
+    names, dropped = choose_channels([(sheet, 0, len(unit))], roles, options, expect, classes=False)
+    values = sheet.numbers(list(map(sheet.column, names)))
+    is_test = is_test_name(sheet.source)
+    answers = answers if not label and (is_test or not names_a_side(sheet.source)) else None
+    stops_early = not label and (is_test or answers is not None)
+    left = _remaining_lives(answers, sheet, len(units)) if answers else np.zeros(len(units), np.float32)
+    recordings = []
+    for (start, stop), at_end in zip(units, left, strict=True):
+        life = given[0][start:stop] if given else cycle[stop - 1] - cycle[start:stop] + at_end
+        name = f"unit {sheet.text(start, 0)}"
+        each = Recording(sheet.source, f"{sheet.place(start)} ({name})", values[start:stop], group=name)
+        each.targets = None if stops_early and not answers else life[:, None]
+        each.last_window_only = stops_early
+        recordings.append(each)
+    note = ("Labels", f"from {label}" if label else "cycles until each unit's last row")
+    note = ("Test targets", f"{answers.name}, for the last window of each unit") if answers else note
+    reading = Reading(label, channels=names)
+    return Corpus(
+        recordings, reading, [note, *dropped_note(dropped)], is_continuous=True, runs_to_failure=True
+    )
 
 
-def _remaining_life_file(source: Source, beside: list[Source]) -> Source | None:
-    def rest(stem: str) -> str:
-        return re.sub(r"rul|[\W_]", "", without_side(stem).lower())
-
-    if names_a_side(source) and not is_test_name(source):
-        return None
-    twins = (file for file in beside if is_remaining_life_file(file) and file.name != source.name)
-    return next((file for file in twins if rest(file.path.stem) == rest(source.path.stem)), None)
-
-
-def _read_remaining_life(source: Source, test: Table, units: int) -> np.ndarray:
-    table = read_table(source)
-    table.require_values(len(table.names) - 1)
-    if len(table.values) != units:
+def _remaining_lives(source: Source, test: Sheet, units: int) -> np.ndarray:
+    sheet = read_delimited(source)
+    if len(sheet.values) != units:
         raise InputError(
-            f"{source.name} has {counted(len(table.values), 'row')}, and {test.source.name} has "
+            f"{source.name} has {counted(len(sheet.values), 'row')}, and {test.source.name} has "
             f"{counted(units, 'unit')}. Give one remaining life for each unit, in order."
         )
-    return table.values[:, -1]
+    return sheet.numbers([len(sheet.names) - 1])[:, 0]

@@ -6,10 +6,11 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from hil.data.sources import LABEL_INDEX, Source
-from hil.data.table import Table
+from hil.data.formats.contents import NoSignalError, Sheet
+from hil.data.sources import Source
 from hil.errors import InputError
 
+LABEL_INDEX = "info.labels"
 T = TypeVar("T")
 
 
@@ -20,6 +21,7 @@ class Sensor(msgspec.Struct):
 class Payload(msgspec.Struct):
     sensors: list[Sensor]
     values: list[list[float | None] | float]
+    interval_ms: float = 0
 
 
 class Sample(msgspec.Struct):
@@ -48,20 +50,23 @@ class Index(msgspec.Struct):
     files: list[Entry]
 
 
-def read_sample(source: Source) -> Table:
-    payload = _decode(source, Sample).payload
+def read_sample(source: Source) -> Sheet:
+    content = source.read().getvalue()
+    if b'"payload"' not in content:
+        raise NoSignalError(f"{source.name} is no Edge Impulse sample")
+    payload = _decode(source, content, Sample).payload
     names = tuple(sensor.name for sensor in payload.sensors)
     rows = [row if isinstance(row, list) else [row] for row in payload.values]
     if not rows or not names:
-        raise InputError(f"{source.name} has no values. Record it again or remove it.")
+        raise NoSignalError(f"{source.name} has no values")
     for number, row in enumerate(rows, 1):
         if len(row) != len(names):
             raise InputError(
                 f"{source.name}, row {number}: the row has {len(row)} values for {len(names)} sensors. "
                 "Complete it or delete it."
             )
-    with np.errstate(over="ignore"):
-        return Table(source, np.array(rows, np.float32), names)
+    rate = 1000 / payload.interval_ms if payload.interval_ms > 0 else None
+    return Sheet(source, np.array(rows, float), names, rate=rate)
 
 
 def read_label_index(sources: list[Source]) -> dict[PurePosixPath, Label]:
@@ -69,16 +74,23 @@ def read_label_index(sources: list[Source]) -> dict[PurePosixPath, Label]:
         source.path.parent / entry.path: entry.label
         for source in sources
         if source.path.name == LABEL_INDEX
-        for entry in _decode(source, Index).files
+        for entry in _decode(source, source.read().getvalue(), Index).files
     }
 
 
-def _decode(source: Source, shape: type[T]) -> T:
-    with source.open_text() as stream:
-        text = stream.read()
+def with_labels(sheet: Sheet, label: Label) -> Sheet:
+    """The index's labels as a column, which is empty outside the labelled spans."""
+    spans = label.labels or ([Span(0, len(sheet.values), label.label)] if label.label else [])
+    codes = np.full(len(sheet.values), np.nan)
+    for code, span in enumerate(spans):
+        codes[span.start_index : span.end_index + 1] = code
+    return sheet.with_column(LABEL_INDEX, codes, [span.label for span in spans])
+
+
+def _decode(source: Source, content: bytes, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(text, type=shape)
-    except (msgspec.DecodeError, RecursionError) as error:
+        return msgspec.json.decode(content.decode("utf-8-sig"), type=shape)
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"{source.name} is not a file of an Edge Impulse export: {error}. Export it again or remove it."
         ) from error

@@ -6,57 +6,60 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from hil.data.formats.contents import RATE_NAME, NoSignalError
 from hil.errors import InputError
 
 BODY_LINES = 24
-INTERLEAVED_HINT = (
-    "Rows of different sensors are not one signal. Write one row for each moment, with columns for each "
-    "sensor, or keep the rows of one sensor."
-)
+INTERLEAVED_HINT = "Write one row for each moment, with columns for each sensor, or a file for each sensor."
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+NUMBER = r"[-+\u2212]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?"
+# A spreadsheet's `#DIV/0!` is no comment.
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|###)|#{4,} ")
+
 _SEPARATORS = ("\t", ";", "|", ",", None)
-_NUMBER = re.compile(r"[-+\u2212]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.I)
+_NUMBER = re.compile(rf"(?!\d{{1,4}}\.\d\d?\.\d{{1,4}}$)({NUMBER}|[-+]?(?i:nan|inf))")
 _DRESSED_NUMBER = re.compile(
     r"\([\d.,]+\)|[\d.,]+-|[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?|[-+]?[\d.,]+ ?%"
 )
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|###)|#{4,} ")
-_DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-# What serial tools write around the values: a time of arrival, names for a plotter, a closing semicolon.
-_PLOTTER_NAME = re.compile(r"(?<![^\s,;])[A-Za-z]\w*[:=] ?(?=[-+]?\d[\d.]*(?:[\s,;]|$))")
-_DECORATIONS = (
-    re.compile(r"^\d\d:\d\d:\d\d\.\d+ -> "),
-    # A printed tuple or list, and the quotes of its strings. `(1.5)` alone may be a negative number.
-    re.compile(r"^\s*[(\[](?=[^()\[\]]*,)([^()\[\]]*+)[)\]],?\s*$"),
-    re.compile(r"(?<![^\s,(\[])'([^',]*+)'(?![^\s,)\]])"),
-    _PLOTTER_NAME,
-    re.compile(r"^([^;]*+);\s*$"),
+_TIME = re.compile(
+    r"([\d./-]{6,10}[ T])?\d\d?:\d\d:\d\d([.,:]\d+)? ?([-+A-Z][\w:]*)?|\d{4}-\d\d-\d\d( [\d:]+)?"
 )
-_MISSING = ("", "na", "n/a", "#n/a", "null", "none", "?", "-")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _UNIT = re.compile(r"[(\[].*[)\]]|[mu\u00b5n]?[sgvat]|sec|hz|k?pa|rpm|m?dps|deg|%|-|\S+/\S+|\u00b0.?|", re.I)
+_RATE = re.compile(rf"(?:^\W*|[,;] *){RATE_NAME}\W*(?:(k?)hz\W*)?(\d+(?:\.\d+)?) ?(?:(k?)hz|[,;\s]*$)", re.I)
+# What serial tools write around the values: a time of arrival, names for a plotter, a closing semicolon.
+_PLOTTER_NAME = re.compile(r"(?<![^\s,;])[A-Za-z]\w*[:=] ?(?=[-+]?\d[\d.]*(?:[\s,;]|$))", re.M)
+_DECORATIONS = (
+    re.compile(r"^\d\d:\d\d:\d\d\.\d+ -> ", re.M),
+    # A printed tuple or list, and the quotes of its strings. `(1.5)` alone may be a negative number.
+    re.compile(r"^ *[(\[](?=[^()\[\]\n]*,)([^()\[\]\n]*+)[)\]],? *$", re.M),
+    re.compile(r"(?<![^\s,(\[])'([^',\n]*+)'(?![^\s,)\]])"),
+    _PLOTTER_NAME,
+    re.compile(r"^([^;\n]*+); *$", re.M),
+)
 
 
-class NotATableError(InputError):
-    """The file's first lines have no rows of numbers."""
-
-
-@dataclass(frozen=True)
+@dataclass
 class Dialect:
     separator: str | None
     """None is any run of white space."""
     decimal_comma: bool | None
     """None while only whole numbers have been seen."""
     width: int
-    header: list[str] | None
-    text_columns: frozenset[int]
+    header: list[str]
+    text_columns: list[int]
+    time_columns: list[int]
     first_data: int
     """Where the data starts among the lines that were looked at."""
     decorations: list[re.Pattern[str]]
+    rate: float | None
+    """From a title row such as `Sample rate: 100 Hz`."""
 
 
-def undecorated(lines: list[str], decorations: list[re.Pattern[str]]) -> list[str]:
+def undecorated(text: str, decorations: list[re.Pattern[str]]) -> str:
     for pattern in decorations:
-        lines = [pattern.sub(r"\1" if pattern.groups else "", line) for line in lines]
-    return lines
+        text = pattern.sub(r"\1" if pattern.groups else "", text)
+    return text
 
 
 def split_line(line: str, separator: str | None) -> list[str]:
@@ -67,93 +70,69 @@ def split_line(line: str, separator: str | None) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
-
-
-def is_comment(line: str) -> bool:
-    """Whether a line starts with `#`, other than as a spreadsheet's `#DIV/0!` does."""
-    return bool(_COMMENT.match(line))
-
-
 def sniff(name: str, lines: list[str]) -> Dialect:
     """`lines` are the first of a file, without the blank ones."""
+    later = lines[len(lines) // 2 :]
+    body = [line for line in later if re.search(r"\d", line) and not COMMENT.match(line)][-BODY_LINES:]
     decorations: list[re.Pattern[str]] = []
-    last = lines[-5:]
     for pattern in _DECORATIONS:
-        if 2 * sum(bool(pattern.search(line)) for line in last) > len(last):
+        found = [match[0] for line in body if (match := pattern.search(line))]
+        if 2 * len(found) > len(body):
+            if pattern is _PLOTTER_NAME and sum(a != b for a, b in pairwise(found)) > max(2, len(found) // 4):
+                names = " and ".join(repr(each.strip()) for each in list(dict.fromkeys(found))[:4])
+                raise InputError(f"{name} has rows named {names} in turn. {INTERLEAVED_HINT}")
             decorations.append(pattern)
-            last = undecorated(last, [pattern])
-    if _PLOTTER_NAME in decorations:
-        _refuse_alternating_names(name, lines[-BODY_LINES:])
-    lines = undecorated(lines, decorations)
-    body_lines = [line for line in lines[len(lines) // 2 :] if not is_comment(line)][-BODY_LINES:]
-    separator = max(_SEPARATORS, key=lambda candidate: _fit(body_lines[-6:], candidate))
+            body = [undecorated(line, [pattern]) for line in body]
+    lines = undecorated("\n".join(lines), decorations).split("\n")
+    separator = max(_SEPARATORS, key=lambda candidate: _fit(body[-6:], candidate))
     if separator == "," and _is_one_column_with_commas(lines):
         separator = ";"
-    body = [split_line(line, separator) for line in body_lines]
-    width = Counter(map(len, body)).most_common(1)[0][0] if body else 0
-    columns = list(zip(*(row for row in body if len(row) == width), strict=True))
+    rows = [split_line(line, separator) for line in body]
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     numeric = {index for index, cells in enumerate(columns) if _mostly_numbers(cells)}
-    if not numeric:
-        raise NotATableError(
-            f"{name} has no rows of numbers near its start. "
-            "A table needs them, separated by commas, semicolons, tabs or spaces."
-        )
+    if not numeric or 2 * count < min(len(later), BODY_LINES):
+        raise NoSignalError(f"{name} has no rows of numbers near its start")
 
     filled = 1 + max(index for index, cells in enumerate(columns) if any(cells))
     header, first_data = _heading(lines, separator, numeric, range(filled, width + 1))
     # A separator at the end of each row makes no column.
-    while width > filled and not (header and any(header[width - 1 :])):
+    while width > filled and not any(header[width - 1 :]):
         width -= 1
-    return Dialect(
-        separator,
-        has_decimal_commas(name, lines[first_data:], separator),
-        width,
-        header and (header + [""] * width)[:width],
-        frozenset(index for index in range(width) if index not in numeric),
-        first_data,
-        decorations,
-    )
-
-
-def _refuse_alternating_names(name: str, lines: list[str]) -> None:
-    """Without their names, the rows `acc: 1,2,3` and `gyr: 4,5,6` would look alike."""
-    firsts = [match[0].strip() for line in lines if (match := _PLOTTER_NAME.search(line))]
-    if sum(one != other for one, other in pairwise(firsts)) > max(2, len(firsts) // 4):
-        names = " and ".join(map(repr, list(dict.fromkeys(firsts))[:4]))
-        raise InputError(f"{name} has rows named {names} in turn. {INTERLEAVED_HINT}")
+    others = [index for index in range(width) if index not in numeric]
+    times = [index for index in others if all(map(_TIME.fullmatch, columns[index][:-1] or columns[index]))]
+    text = [index for index in others if index not in times]
+    stated = next(filter(None, map(_RATE.search, lines[:first_data])), None)
+    rate = float(stated[2]) * (1000 if stated[1] or stated[3] else 1) if stated else None
+    comma = has_decimal_commas(name, lines[first_data:], separator)
+    return Dialect(separator, comma, width, header[:width], text, times, first_data, decorations, rate)
 
 
 def _heading(
     lines: list[str], separator: str | None, numeric: set[int], widths: range
-) -> tuple[list[str] | None, int]:
+) -> tuple[list[str], int]:
     """The header, if there is one, and the first line of data. Anything else above that is a title."""
-    header: list[str] | None = None
+    header: list[str] = []
     first_data = None
     for index, line in enumerate(lines):
-        comment = is_comment(line)
+        comment = COMMENT.match(line)
         row = split_line(line.lstrip("#") if comment else line, separator)
         if not comment and _is_data(row, numeric) and (header or not _counts_columns(row)):
-            first_data = index if first_data is None else first_data
+            first_data = index if first_data is None and header else first_data
             if len(row) >= widths[0] and sum(map(bool, row)) > len(numeric) // 2:
-                break
+                return header, index if first_data is None else first_data
         elif _could_be_header(row, widths) and not (header and (comment or all(map(_UNIT.fullmatch, row)))):
             header, first_data = row, None
-    return header, len(lines) if first_data is None else first_data
-
-
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) and not _DATE.fullmatch(cell)
+    return header, len(lines)
 
 
 def _is_meant_as_number(cell: str) -> bool:
     """Also `(1.5)` or `1 500`, which are refused at their row rather than passed over as text."""
-    return _is_number(cell) or bool(_DRESSED_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell) or _DRESSED_NUMBER.fullmatch(cell))
 
 
 def _mostly_numbers(cells: tuple[str, ...]) -> bool:
-    present = [cell for cell in cells if not is_missing(cell)]
+    present = [cell for cell in cells if cell.lower() not in MISSING or cell.lower() == "nan"]
     return 2 * sum(map(_is_meant_as_number, present)) > len(present)
 
 
@@ -163,8 +142,10 @@ def _fit(lines: list[str], separator: str | None) -> float:
     cells = [cell for row in rows if len(row) > 1 for cell in row[:64]]
     if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
         # A column on its own may hold spaces or end in a separator.
-        return 0.001 * sum(len(row) == 1 and _is_number(row[0].replace(",", "x")) for row in rows)
-    share = sum(_is_number(cell) and not cell.endswith(",") for cell in cells) / len(cells)
+        return 0.001 * sum(
+            len(row) == 1 and "," not in row[0] and _is_meant_as_number(row[0]) for row in rows
+        )
+    share = sum(bool(_NUMBER.fullmatch(cell)) and not cell.endswith(",") for cell in cells) / len(cells)
     # Commas and spaces also occur inside cells; the others hardly do.
     return share + (1 if share and separator not in (",", None) else 0)
 
@@ -180,32 +161,33 @@ def _is_one_column_with_commas(lines: list[str]) -> bool:
 
 def _is_data(row: list[str], numeric: set[int]) -> bool:
     numbers = {index for index, cell in enumerate(row) if _is_meant_as_number(cell)}
-    if numbers and all(index in numbers or is_missing(cell) for index, cell in enumerate(row)):
+    if numbers and all(index in numbers or cell.lower() in MISSING for index, cell in enumerate(row)):
         return True
     return 2 * len(numbers & numeric) > len(numeric)
 
 
 def _counts_columns(row: list[str]) -> bool:
-    """A header like `0,1,2,label`, as pandas writes for unnamed columns."""
-    numbers = [cell for cell in row if _is_number(cell)]
+    """A header like `0,1,2,label`, as pandas writes for unnamed columns, in order or sorted as text."""
+    numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
     first = 1 if len(numbers) > 8 and numbers[0] == "1" else 0
-    return len(numbers) > 2 and numbers == [str(first + index) for index in range(len(numbers))]
+    counting = [str(first + index) for index in range(len(numbers))]
+    return len(numbers) > 2 and numbers in (counting, sorted(counting))
 
 
 def _could_be_header(row: list[str], widths: range) -> bool:
     # A title is padded with empty cells after it; pandas leaves the cell above its index empty.
-    named = sum(map(bool, row)) + (row[:1] == [""])
+    named = sum(cell not in ("", "-") for cell in row) + (row[:1] == [""])
     return len(row) >= widths[0] and not any(row[widths[-1] :]) and 2 * named > widths[0]
 
 
 def has_decimal_commas(name: str, lines: list[str], separator: str | None) -> bool | None:
-    with_commas: list[str] = []
-    points = False
-    for line in lines:
-        if "," in line and (separator != "," or '"' in line):
-            with_commas += (cell for cell in split_line(line, separator) if "," in cell and _is_number(cell))
-        if not points and "." in line:
-            points = any("." in cell and _is_number(cell) for cell in split_line(line, separator))
+    if separator == "," and not any('"' in line for line in lines):
+        return False
+    marked = (
+        cell for line in lines for cell in split_line(line, separator)[:64] if "," in cell or "." in cell
+    )
+    numbers = list(filter(_NUMBER.fullmatch, marked))
+    with_commas, points = [cell for cell in numbers if "," in cell], any("." in cell for cell in numbers)
     # Semicolons are written because the comma is the decimal mark.
     european = separator == ";" and not points and all(cell.count(",") == 1 for cell in with_commas)
     if with_commas and not european and all(map(_THOUSANDS.fullmatch, with_commas)):

@@ -1,0 +1,24 @@
+"""WAV files, in the counts that they store."""
+
+import warnings
+
+import numpy as np
+
+from hil.data.formats.contents import NoSignalError, Sheet, unnamed_columns
+from hil.data.sources import Source
+from hil.errors import InputError
+
+
+def read_wav(source: Source) -> Sheet:
+    from scipy.io import wavfile
+
+    content = source.read()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            rate, samples = wavfile.read(content)
+    except Exception as error:  # SciPy's reader fails in many ways on a damaged file.
+        raise InputError(f"{source.name} is not a whole PCM or float WAV file. Save it again.") from error
+    if not len(samples):
+        raise NoSignalError(f"{source.name} is empty")
+    values = samples.reshape(len(samples), -1).astype(np.float32)
+    return Sheet(source, values, unnamed_columns(values.shape[1]), rate=float(rate))

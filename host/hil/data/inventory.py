@@ -1,0 +1,134 @@
+"""Gives each file to the reader for its format, and accounts for those that hold no signal."""
+
+import re
+from collections.abc import Callable
+
+from hil.data.formats.arrays import read_arrays
+from hil.data.formats.contents import NoSignalError, Sheet, Stack
+from hil.data.formats.delimited import read_delimited
+from hil.data.formats.edge_impulse import LABEL_INDEX, read_label_index, read_sample, with_labels
+from hil.data.formats.ts import read_ts
+from hil.data.formats.wav import read_wav
+from hil.data.naming import names_at
+from hil.data.sides import label_arrays, remaining_life_files
+from hil.data.sources import Source, check_size
+from hil.data.wording import class_key, listed
+from hil.errors import InputError
+from hil.progress import Progress
+
+_TABLES = (".csv", ".tsv", ".txt", ".dat", ".log", ".data")
+_ARRAYS = (".npz", ".npy", ".mat")
+_OTHERS: dict[str, Callable[[Source], Sheet | Stack]] = {
+    ".ts": read_ts,
+    ".json": read_sample,
+    ".wav": read_wav,
+}
+_SUFFIXES = (*_TABLES, *_ARRAYS, *_OTHERS)
+_FORMATS_HINT = f"hil reads {', '.join(_SUFFIXES)} files, and folders and zips of them."
+_PAPERWORK = re.compile(
+    r"(read_?me|licen[cs]e|copying|notice|changelog|citation|attribution|requirements|notes?|meta(data)?)\b",
+    re.I,
+)
+_NO_RECORDING = re.compile(r"(?<![a-z])(model|weights|summary|report|results?|overview)(?![a-z])", re.I)
+_NEVER_DATA = re.compile(
+    r"\.(md|rst|pdf|docx?|pptx?|html?|xml|ya?ml|toml|ini|cfg|names|bib|png|jpe?g|gif|svg|mp4|mov|py|ipynb|m|r|c|h"
+    r"|cpp|ino|sh|bat|mpy|onnx|tflite|pt|pth|keras)"
+)
+
+
+def read_files(
+    files: list[Source], beside: list[Source], progress: Progress
+) -> tuple[list[Sheet | Stack], dict[Source, str]]:
+    """What the files hold, and why each other file gave nothing."""
+    labels, index = label_arrays(files, beside), read_label_index(beside)
+    companions = (
+        {*labels.values(), *remaining_life_files(beside, beside).values()} if len(files) > 1 else set()
+    )
+    files = [file for file in files if file not in companions and file.path.name != LABEL_INDEX]
+    alone = len(files) == 1
+    readable = [file for file in files if file.suffix in _SUFFIXES or (alone and not file.suffix)]
+    skipped = _unknown_formats(files, readable, beside)
+    total, done = sum(file.size for file in readable), 0
+    check_size(files[0].name if alone else "The data", total)
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        progress("Reading", min(done, total), total)
+
+    parts: list[Sheet | Stack] = []
+    for file in readable:
+        finished = done + file.size
+        try:
+            if file.path.name.endswith(".vectors.npz") and not alone:
+                raise NoSignalError(f"{file.name} belongs to a model")
+            if file.suffix in _ARRAYS:
+                parts += read_arrays(file, labels.get(file))
+            else:
+                parts.append(
+                    _OTHERS[file.suffix](file) if file.suffix in _OTHERS else read_delimited(file, advance)
+                )
+        except InputError as error:
+            if not isinstance(error, NoSignalError) and (alone or not is_paperwork(file)):
+                raise
+            skipped[file] = str(error)
+        advance(finished - done)
+    if not parts:
+        cause = next(
+            (skipped[file] for file in readable), f"{files[0].name} is not data" if files else "No data"
+        )
+        raise InputError(f"{cause}. {_FORMATS_HINT}")
+    parts = [
+        with_labels(p, index[p.source.path]) if isinstance(p, Sheet) and p.source.path in index else p
+        for p in parts
+    ]
+    # `copying.csv` is a recording if it has the columns of the others.
+    usual = {part.names for part in parts if not is_paperwork(part.source)}
+    papers = {part.source for part in parts if usual and part.names not in usual}
+    skipped |= {file: f"{file.name} has other columns than the recordings" for file in papers}
+    return [part for part in parts if part.source not in papers], skipped
+
+
+def is_paperwork(file: Source) -> bool:
+    return bool(_PAPERWORK.match(file.path.name))
+
+
+def _unknown_formats(files: list[Source], readable: list[Source], beside: list[Source]) -> dict[Source, str]:
+    """The files in other formats, if skipping them loses no recording."""
+    # A file may lie beside its conversion, or an archive beside its unpacked folder.
+    known = [file for file in beside if file.suffix in _SUFFIXES]
+    read = {(path.parent, path.stem.lower()) for file in known for path in (file.path, *file.path.parents)}
+    # The UCR archive has each channel of a .ts file again as an .arff file.
+    repeats = ".arff" if any(file.suffix == ".ts" for file in known) else None
+    unknown = sorted(set(files) - set(readable), key=lambda file: file.name)
+    lost = [
+        file
+        for file in unknown
+        if not (is_paperwork(file) or _NEVER_DATA.fullmatch(file.suffix) or file.suffix in (repeats, ""))
+        if (file.path.parent, re.sub(r"\.(csv|tsv|txt|tar)$", "", file.path.stem.lower())) not in read
+        if not _NO_RECORDING.search(file.path.stem)
+    ]
+    if lost:
+        others = (
+            f" The same goes for {listed((file.short_name for file in lost[1:]), 5)}." if lost[1:] else ""
+        )
+        raise InputError(
+            f"{lost[0].name} may be data, and hil doesn't read {lost[0].suffix} files. Unpack it, save it as CSV "
+            f"or .npz, or move it away if it is no recording.{others} {_FORMATS_HINT}"
+        )
+    return {file: f"{file.name} is in no format that hil reads" for file in unknown}
+
+
+def check_no_class_is_lost(skipped: dict[Source, str], read: dict[Source, str], where: str) -> None:
+    """`read` has each file's class, from the place `where` in its path."""
+    classes = sorted(set(read.values()))
+    keys, suffixes = set(map(class_key, classes)), {file.suffix for file in read}
+    depths = {len(file.folders) for file in read}
+    for file, cause in skipped.items():
+        could_be_data = file.suffix in suffixes or (not file.suffix and where.startswith("folder"))
+        if could_be_data and not is_paperwork(file) and len(file.folders) in depths:
+            name = names_at([file], where, classes)[0]
+            if name and class_key(name) not in keys and not _NO_RECORDING.search(file.path.stem):
+                raise InputError(
+                    f"{cause}, which leaves nothing of the class {name!r}. Record it again, or move it away."
+                )

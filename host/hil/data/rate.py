@@ -1,0 +1,116 @@
+"""Settles on one sample rate, and brings recordings to it."""
+
+from dataclasses import replace
+from fnmatch import fnmatch
+from fractions import Fraction
+from shlex import quote
+
+import numpy as np
+
+from hil.data.options import DataOptions
+from hil.data.reading import Reading
+from hil.data.recording import Recording
+from hil.data.sources import Source
+from hil.data.wording import Notes, counted, listed
+from hil.errors import InputError
+
+TOLERANCE = 1.02
+"""Rates this close are one: a logger's own drift is as large."""
+UNITLESS_TOLERANCE = 1.1
+MOST_UPSAMPLING = 100
+
+
+def settle_rate(
+    recordings: list[Recording], options: DataOptions, earlier: Reading, wanted: float | None, notes: Notes
+) -> float | None:
+    """Gives each recording its rate, and returns `wanted` or else the lowest, which all can supply."""
+    sources = {recording.source for recording in recordings}
+    for pattern, _ in options.file_rates:
+        if not any(_matches(source, pattern) for source in sources):
+            raise InputError(f"--rate names {pattern}, and no file or folder of the data has that name.")
+    given, remembered = (
+        {source: rate for pattern, rate in rates for source in sources if _matches(source, pattern)}
+        for rates in (options.file_rates, earlier.file_rates)
+    )
+    for each in recordings:
+        each.rate = given.get(each.source) or each.rate or remembered.get(each.source)
+    silent = [each for each in recordings if not each.rate]
+    _check_unitless(silent)
+    stated = sorted(each.rate for each in recordings if each.rate)
+    lowest = [rate for rate in stated if rate <= stated[0] * TOLERANCE]
+    assumed = options.rate or earlier.rate
+    if silent and not assumed and (given or len(lowest) < len(stated)):
+        raise InputError(
+            f"{silent[0].source.name} doesn't state its sample rate, and other files have {_rates(stated)} Hz. "
+            f"Give that of the files that state none, as in --rate {stated[0]:.4g}"
+        )
+    rate = wanted or (float(f"{lowest[len(lowest) // 2]:.6g}") if lowest else None)
+    if rate is None:
+        notes.append(("Rate", "not stated, so all files are taken to have the same; give --rate to store it"))
+        return None
+    if not wanted and abs(rate - (rounded := float(f"{rate:.3g}"))) > 0 and rate % 1:
+        rate = rounded
+    for each in silent:
+        each.rate = assumed or rate
+    text = f"{rate:g} Hz" + (", taken to hold for the files that state none" if silent and stated else "")
+    if others := [each for each in recordings if _factor(each, rate) != 1]:
+        rates = sorted(each.rate or rate for each in others)
+        text += f"; {counted(len(others), 'recording')} at {_rates(rates)} Hz filtered and resampled to it"
+        text += ", which adds no high frequencies to the slower ones" if rates[0] < rate else ""
+    notes.append(("Rate", text))
+    return rate
+
+
+def _rates(rates: list[float]) -> str:
+    return listed(dict.fromkeys(f"{float(f'{rate:.3g}'):g}" for rate in rates), 6)
+
+
+def _matches(source: Source, pattern: str) -> bool:
+    """Whether the pattern is the end of the file's path, or of a folder's that the data has it in."""
+    places = [source.path, source.path.with_suffix(""), *source.path.parents[: len(source.folders) + 1]]
+    pattern = pattern.replace("\\", "/").removeprefix("./").strip("/")
+    return any(str(place).endswith(f"/{pattern}") or fnmatch(str(place), f"*/{pattern}") for place in places)
+
+
+def _check_unitless(recordings: list[Recording]) -> None:
+    steps = sorted(((each.step, each.source) for each in recordings if each.step), key=lambda pair: pair[0])
+    if steps and steps[-1][0] > UNITLESS_TOLERANCE * steps[0][0]:
+        (short, fast), (long, slow) = steps[0], steps[-1]
+        raise InputError(
+            f"The clock of {fast.name} steps by {short:.3g} and that of {slow.name} by {long:.3g}, in no "
+            "stated unit, so their sample rates differ. Put the unit in the header, as in time_ms, or give "
+            f"each rate. For milliseconds: --rate {1000 / long:.4g} --rate "
+            f"{quote(f'{fast.short_name}={1000 / short:.4g}')}"
+        )
+
+
+def _factor(recording: Recording, rate: float | None) -> Fraction | int:
+    ratio = rate / recording.rate if rate and recording.rate else 1
+    if 1 / TOLERANCE <= ratio <= TOLERANCE:
+        return 1
+    if not 1e-4 <= ratio <= MOST_UPSAMPLING:
+        raise InputError(
+            f"{recording.source.name} has {recording.rate:g} samples a second, too far from {rate:g} to "
+            "resample. If its clock misleads, give its rate with --rate FILE=HZ."
+        )
+    return Fraction(ratio).limit_denominator(round(200 / min(ratio, 1)))
+
+
+def length_at(recording: Recording, rate: float | None) -> int:
+    return -(-len(recording) * _factor(recording, rate) // 1)
+
+
+def at_rate(recording: Recording, rate: float | None) -> Recording:
+    """Resampled through a low-pass filter, so that no higher frequency folds into those that remain."""
+    factor = _factor(recording, rate)
+    if factor == 1:
+        return recording
+    from scipy.signal import resample_poly
+
+    # The filter's ripple would turn a large offset, such as gravity, into a tone.
+    level = recording.values.mean(axis=0, dtype=np.float64)
+    values = resample_poly(recording.values - level, factor.numerator, factor.denominator, padtype="edge")
+    targets = recording.targets
+    if targets is not None and targets.ndim == 2:
+        targets = targets[np.arange(len(values)) * factor.denominator // factor.numerator]
+    return replace(recording, values=(values + level).astype(np.float32), targets=targets, rate=rate)

@@ -1,0 +1,28 @@
+"""How a model's data was read. The model stores it, so that no flag has to be given twice."""
+
+import msgspec
+
+
+class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Each field is what was used, whether a flag or the files decided it. None is unknown."""
+
+    label: str | None = None
+    """As `--label` takes it. `folder:-N` counts up from the file, so it holds for any part of the data."""
+    task: str | None = None
+    channels: tuple[str, ...] = ()
+    rate: float | None = None
+    """The windows' samples a second."""
+    file_rates: tuple[tuple[str, float], ...] = ()
+    window: int | None = None
+    hop: int | None = None
+    """None where each recording is one window."""
+    resampled: bool = False
+    """Whether recordings of unequal lengths were each stretched to one window."""
+    target_cap: float | None = None
+    """0 is no cap."""
+    group: str | None = None
+    rows: str | None = None
+    layout: str | None = None
+    blank_lines: str | None = None
+    pinned: tuple[tuple[str, str], ...] = ()
+    """The split's exceptions to its rule, as (a hashed name, its side), which retraining keeps."""

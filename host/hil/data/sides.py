@@ -1,0 +1,92 @@
+"""Finds a set's own test files, and the files that go with another."""
+
+import re
+from pathlib import Path
+
+from hil.data.sources import Source
+from hil.data.wording import listed, plain_name, words_in
+from hil.errors import InputError
+
+_TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])", re.I)
+_TEST = re.compile(r"(?<![a-z])test(ing)?(?![a-z])", re.I)
+_X = re.compile(r"(?<![a-z])(x|data|windows|features)(?![a-z])")
+_Y = re.compile(r"(?<![a-z])(y|labels?|targets?)(?![a-z])")
+
+
+def is_test_name(source: Source) -> bool:
+    return bool(_TEST.search(source.path.stem))
+
+
+def without_side(source: Source) -> str:
+    return _TEST.sub("", _TRAIN.sub("", source.path.stem))
+
+
+def names_a_side(source: Source) -> bool:
+    return without_side(source) != source.path.stem
+
+
+def split_sides(files: list[Source], beside: list[Source]) -> tuple[list[Source], list[Source]]:
+    """The training files and the test files, where folders or twin names (X_TRAIN, X_TEST) tell."""
+    test = {file: None for file in files if any(map(_TEST.fullmatch, file.folders))}
+    if not (test and any(_TRAIN.fullmatch(name) for file in files for name in file.folders)):
+        twins = {(file.path.parent, _TEST.sub("*", file.path.name).lower()): file for file in beside}
+        keys = {file: (file.path.parent, _TRAIN.sub("*", file.path.name).lower()) for file in files}
+        pairs = {file: twins[key] for file, key in keys.items() if "*" in key[1] and key in twins}
+        # An archive often carries the same set in several formats.
+        if len({file.path.with_suffix("") for file in pairs}) == 1 and len(pairs) > 1:
+            best = min(pairs, key=lambda file: (file.suffix != ".ts", file.suffix))
+            repeats = {*pairs, *pairs.values()} - {best, pairs[best]}
+            files, pairs = [file for file in files if file not in repeats], {best: pairs[best]}
+        test = dict.fromkeys(pairs.values())
+    return [file for file in files if file not in test], list(test)
+
+
+def without_files(train: list[Source], test: list[Source]) -> list[Source]:
+    """The training files, less any that were also given as test data."""
+    held_out = {Path(file.name).resolve() for file in test}
+    kept = [file for file in train if Path(file.name).resolve() not in held_out]
+    if not kept:
+        raise InputError(
+            f"{train[0].name} is both the training and the test data. Leave out --test to hold out a part."
+        )
+    return kept
+
+
+def label_arrays(files: list[Source], beside: list[Source]) -> dict[Source, Source]:
+    """The `y.npy` of each `x.npy`."""
+
+    def twins(sources: list[Source], word: re.Pattern[str]) -> dict[object, Source]:
+        arrays = [(file, file.path.stem.lower()) for file in sources if file.suffix == ".npy"]
+        return {(file.path.parent, word.sub("*", stem)): file for file, stem in arrays if word.search(stem)}
+
+    labels = twins(beside, _Y)
+    return {file: labels[key] for key, file in twins(files, _X).items() if key in labels}
+
+
+def remaining_life_files(files: list[Source], beside: list[Source]) -> dict[Source, Source]:
+    """The `RUL_FD001` of each `test_FD001` or `train_FD001`."""
+
+    def rest(file: Source) -> str:
+        return re.sub(r"rul|[\W_]", "", without_side(file).lower())
+
+    named = (file for file in beside if "rul" in plain_name(file.path.stem).split())
+    answers = {rest(file): file for file in named if not _TRAIN.search(file.path.stem)}
+    found = {file: answers.get(rest(file)) for file in files} if answers else {}
+    return {file: twin for file, twin in found.items() if twin and twin.name != file.name}
+
+
+def refuse_a_file_for_each_axis(files: list[Source]) -> None:
+    """As UCI HAR has them. Their names would make the axes classes."""
+    axes: dict[object, dict[str, Source]] = {}
+    for file in files:
+        words = [word.lower() for word in words_in(plain_name(file.path.stem))]
+        for at in (
+            at for at, word in enumerate(words) if word in "xyz" and len(word) == 1 and len(words) > 1
+        ):
+            axes.setdefault((file.path.parent, *words[:at], "*", *words[at + 1 :]), {})[words[at]] = file
+    for found in (found for found in axes.values() if len(found) == 3):
+        raise InputError(
+            f"{listed(file.name for file in found.values())} look like a file for each axis, as in UCI HAR, which "
+            "hil doesn't read. Stack them as x, (windows, time, channels), and save that with the labels y and "
+            "the subjects as groups in one .npz. If the letters are classes, give --label file."
+        )
