@@ -31,7 +31,11 @@ def npz(tmp_path):
 
 def test_the_usual_ways_to_save_windows_agree(npz, tmp_path):
     clean = load_dataset(npz(x=X, y=Y))
-    assert (clean.train.x.shape, clean.labels) == ((16, 32, 3), ("0", "1"))
+    assert (len(clean.train) + len(clean.test), clean.train.x.shape[1:], clean.labels) == (
+        20,
+        (32, 3),
+        ("0", "1"),
+    )
     assert_same(load_dataset(npz(X, Y)), clean)
     assert_same(load_dataset(npz(X=X.transpose(0, 2, 1), Y=np.eye(2)[Y])), clean)
     assert_same(load_dataset(npz(data=X[..., None].astype(float), labels=Y.astype(str))), clean)
@@ -56,8 +60,8 @@ def test_a_saved_split_is_kept(npz, tmp_path):
 
 
 def test_targets_or_classes(npz):
-    assert load_dataset(npz(x=X, y=np.linspace(0, 1, 20))).train.y.shape == (16, 1)
-    assert load_dataset(npz(x=X, y=signal(20, 2))).train.y.shape == (16, 2)
+    assert load_dataset(npz(x=X, y=np.linspace(0, 1, 20))).train.y.shape[1:] == (1,)
+    assert load_dataset(npz(x=X, y=signal(20, 2))).train.y.shape[1:] == (2,)
     assert load_dataset(npz(x=X, y=Y), options=DataOptions(task="regression")).labels == ()
     assert load_dataset(npz(x=X, y=Y, labels=["up", "down"])).labels == ("up", "down")
 
@@ -70,7 +74,7 @@ def test_the_layout_comes_from_the_model_or_is_asked_for(npz):
         np.testing.assert_array_equal(load_windows(path, options=DataOptions(layout=layout)).x, x)
         with pytest.raises(InputError, match="--layout"):
             load_dataset(path)
-    with pytest.raises(InputError, match="in either order"):
+    with pytest.raises(InputError, match="in neither order"):
         load_windows(path, Expect(30, 16))
     with pytest.raises(InputError, match="--layout"):
         load_windows(npz(x=x[:, :17]), Expect(17, 17))
@@ -152,8 +156,8 @@ def test_flags_become_options():
 
 
 def test_rows_that_may_be_samples_or_windows_are_asked_about(npz):
-    path = npz(x=signal(2000, 12), y=np.arange(2000) // 500 % 2)
+    path = npz(x=signal(2000, 20), y=np.arange(2000) // 500 % 2)
     with pytest.raises(InputError, match="--rows samples"):
         load_dataset(path)
-    assert load_dataset(path, options=DataOptions(rows="samples")).train.x.shape[2] == 12
-    assert load_dataset(path, options=DataOptions(rows="series")).train.x.shape[1:] == (12, 1)
+    assert load_dataset(path, options=DataOptions(rows="samples")).train.x.shape[2] == 20
+    assert load_dataset(path, options=DataOptions(rows="series")).train.x.shape[1:] == (20, 1)

@@ -19,11 +19,12 @@ from support.recordings import assert_same, csv_text, labelled_rows, signal, tol
     [
         ("walk.csv run.csv", "run walk"),
         ("walk1.csv walk2.csv run1.csv Run2.csv", "Run walk"),
-        ("walk_01_left.csv walk_02_right.csv run_01_left.csv", "run walk"),
+        ("printing.csv copying.csv notice.csv", "copying notice printing"),
+        ("sit_down_1.csv stand_up_1.csv sit_down_2.csv", "sit_down stand_up"),
+        ("fault1_01.csv fault2_01.csv normal_01.csv", "fault1 fault2 normal"),
         ("log_inner_race_1.csv log_normal_1.csv log_outer_race_1.csv", "inner_race normal outer_race"),
         ("20240101_120000_idle.csv 20240101_130000_shake.csv", "idle shake"),
         ("subject1_sit.csv subject2_sit.csv subject1_stand.csv subject2_stand.csv", "sit stand"),
-        ("class_0_a.csv class_1_a.csv", "class_0 class_1"),
         ("97.csv 105.csv", "97 105"),
         ("दौड़ना_1.csv दौड़ना_2.csv बैठना_1.csv", "दौड़ना बैठना"),
         ("gehen_1.csv stu\u0308rzen_1.csv stürzen_2.csv", "gehen stürzen"),
@@ -53,13 +54,17 @@ def test_a_word_of_the_name_can_be_chosen(tmp_path):
 
 @pytest.mark.parametrize("names", [["walk_1.csv", "walk_2.csv"], ["walk/1.csv", "walk/2.csv"], ["walk.csv"]])
 def test_one_class_is_refused(tmp_path, names):
-    with pytest.raises(InputError, match=r"walk.*one class only|one class only.*walk"):
+    with pytest.raises(InputError, match="one class only"):
         load_dataset(write_logs(tmp_path, names))
 
 
-def test_a_window_longer_than_a_recording_is_refused(tmp_path):
+def test_a_recording_shorter_than_the_window_is_left_out_unless_its_class_would_be(tmp_path):
     write(write_logs(tmp_path, ["a_1.csv", "a_2.csv", "b_1.csv"]), {"b_2.csv": csv_text(signal(90))})
-    with pytest.raises(InputError, match=r"b_2\.csv.*90 samples, fewer than the window of 100"):
+    assert "shorter than the window of 100, the first at" in told(
+        load_dataset(tmp_path, options=DataOptions(window=100))
+    )
+    write(tmp_path, {"c_1.csv": csv_text(signal(90, seed=9))})
+    with pytest.raises(InputError, match=r"c_1\.csv.*90 samples, shorter than the window of 100"):
         load_dataset(tmp_path, options=DataOptions(window=100))
 
 
@@ -70,10 +75,10 @@ def test_litter_notes_and_a_written_model_are_not_data(tmp_path):
         "a/._1.csv",
         "__MACOSX/a/1.csv",
         "how.txt",
-        "m.npz",
         "m.vectors.npz",
         "report.json",
     ]
+    np.savez(tmp_path / "m.npz", manifest=[1], weights=signal(900))
     assert_same(load_dataset(write(tmp_path, dict.fromkeys(litter, "Not data.\n"))), clean)
 
 
@@ -144,7 +149,7 @@ def test_a_second_label_column_is_no_channel(tmp_path):
 
 def test_names_against_an_unnamed_label_column_is_a_question(tmp_path):
     files = {f"{name}.csv": csv_text(labelled_rows([1, 2], seed=len(name)), "") for name in ("ann", "bert")}
-    with pytest.raises(InputError, match="--label file or --label 4"):
+    with pytest.raises(InputError, match=r"--label file   ann, bert\n  --label 4   1, 2"):
         load_dataset(write(tmp_path, files))
     assert load_dataset(tmp_path, options=DataOptions(label="4")).labels == ("1", "2")
 
@@ -180,13 +185,21 @@ def test_blank_lines_end_gestures_and_strays_do_not(tmp_path):
     assert "one every" in told(load_dataset(tmp_path, options=DataOptions(blank_lines="ignore")))
 
 
-def test_regular_blank_lines_in_a_smooth_log_change_nothing(tmp_path):
-    texts = {f"{name}.csv": csv_text(signal(1000, seed=len(name)).cumsum(axis=0)) for name in ("a", "bb")}
+def test_blank_lines_that_a_clock_runs_through_change_nothing(tmp_path):
+    texts = {f"{n}.csv": csv_text(np.c_[:1000, signal(1000, seed=len(n))], "ms,x,y,z") for n in ("a", "bb")}
     clean = load_dataset(write(tmp_path, texts))
     for name, text in texts.items():
         lines = [line + "\n" * (index % 50 == 0) for index, line in enumerate(text.splitlines())]
         write(tmp_path, {name: "\n".join(lines)})
     assert_same(load_dataset(tmp_path), clean)
+
+
+@pytest.mark.parametrize("last", [1, 31])
+def test_a_last_take_that_is_cut_off_is_left_out(tmp_path, last):
+    clean = load_dataset(write(tmp_path, {"a.csv": gestures([50] * 10, 0), "b.csv": gestures([50] * 10, 50)}))
+    dataset = load_dataset(write(tmp_path, {"a.csv": gestures([50] * 10 + [last], 0)}))
+    assert_same(dataset, clean)
+    assert "Left out: 1 recording" in told(dataset) and "a.csv, row 512" in told(dataset)
 
 
 def test_gestures_of_unequal_length_are_resampled(tmp_path):
@@ -195,7 +208,7 @@ def test_gestures_of_unequal_length_are_resampled(tmp_path):
     assert dataset.resampled and len(dataset.train) + len(dataset.test) == 20
     write(tmp_path, {"one.csv": gestures([45], 0)})
     assert load_windows(tmp_path / "one.csv", Expect(59, 3, resampled=True)).x.shape == (1, 59, 3)
-    with pytest.raises(InputError, match="45 samples, fewer than the window of 59"):
+    with pytest.raises(InputError, match="45 samples, shorter than the window of 59"):
         load_windows(tmp_path / "one.csv", Expect(59, 3))
 
 

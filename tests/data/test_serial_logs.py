@@ -11,7 +11,10 @@ ROWS = labelled_rows(["walk", "run", "walk", "run"])
 
 
 def load(folder, form, header="", **options):
-    lines = [form.format(*row, i=index, take=index // 50 % 3) for index, row in enumerate(ROWS)]
+    lines = [
+        form.format(*row, i=index, minute=index // 60, second=index % 60, take=index // 50 % 3)
+        for index, row in enumerate(ROWS)
+    ]
     write(folder, {"log.txt": "\n".join([header, *lines])})
     return load_dataset(folder / "log.txt", options=DataOptions(**options))
 
@@ -23,8 +26,7 @@ def load(folder, form, header="", **options):
         "[{}, {}, {}, {!r}]",
         "[{},{},{},{}],",
         "10:00:01.250 -> ({}, {}, {}, {!r})",
-        "{},{},{},{},packet {i}",
-        "{},{},{},{},3/13/2024 10:00:{i:02} AM",
+        "{},{},{},{},3/13/2024 10:{minute}:{second} AM",
     ],
 )
 def test_a_printed_row_gives_the_clean_result(tmp_path, form):
@@ -43,7 +45,7 @@ def test_a_printed_row_gives_the_clean_result(tmp_path, form):
     ],
 )
 def test_a_number_inside_text_is_refused(tmp_path, form):
-    with pytest.raises(InputError, match=r"log\.txt, row 2: column\d holds .*changing number.*--channels"):
+    with pytest.raises(InputError, match=r"log\.txt, row 3: column1 changes from row to row.*number alone"):
         load(tmp_path, form)
 
 
@@ -60,9 +62,19 @@ def test_a_numbered_name_is_no_signal(tmp_path):
 @pytest.mark.parametrize(
     ("header", "form", "turns", "cause"),
     [
-        ("", "{turn},{},{},{},{}", ["ACC", "GYR"], "row 3: column1 goes round ACC, GYR"),
-        ("x,y,z,label,sensor", "{},{},{},{},{turn}", ["a", "a", "a", "g"], "row 5: sensor goes round a, g"),
-        ("x,y,z,label,sensor_id", "{},{},{},{},{turn}", [1, 2, 3], "row 3: sensor_id goes round 1, 2, 3"),
+        ("", "{turn},{},{},{},{}", ["ACC", "GYR"], "row 3: column1 changes .*'ACC', 'GYR'"),
+        (
+            "x,y,z,label,sensor",
+            "{},{},{},{},{turn}",
+            ["a", "a", "a", "g"],
+            "row 5: sensor changes .*'a', 'g'",
+        ),
+        (
+            "x,y,z,label,sensor_id",
+            "{},{},{},{},{turn}",
+            [1, 2, 3],
+            "row 3: sensor_id changes .*'1', '2', '3'",
+        ),
         ("", "{turn}: {},{},{},{}", ["acc", "gyr"], "'acc:' and 'gyr:' in turn"),
     ],
 )
@@ -73,7 +85,10 @@ def test_interleaved_sensors_are_refused(tmp_path, header, form, turns, cause):
         load_dataset(tmp_path / "log.csv")
 
 
-def test_a_flag_that_flickers_is_only_text(tmp_path):
-    lines = ["{},{},{},{},".format(*row) + ("high" if row[0] > 0 else "low") for row in ROWS]
-    write(tmp_path, {"log.csv": "\n".join(["x,y,z,label,level", *lines])})
-    assert load_dataset(tmp_path / "log.csv").channel_names == ("x", "y", "z")
+def test_the_check_on_a_column_reads_all_of_it(tmp_path):
+    rows = labelled_rows(["walk", "run"] * 2, run=3000)
+    lines = [",".join(map(str, [*row, "ag"[at > 11_000 and at % 2]])) for at, row in enumerate(rows)]
+    write(tmp_path, {"log.csv": "\n".join(["x,y,z,label,from", *lines])})
+    with pytest.raises(InputError, match=r"row 11003: from changes.*give --channels x,y,z$"):
+        load_dataset(tmp_path)
+    assert load_dataset(tmp_path, options=DataOptions(channels=tuple("xyz"))).labels == ("run", "walk")

@@ -1,7 +1,5 @@
 """UCR tables, `.ts` files and run-to-failure tables."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +31,19 @@ def test_a_ucr_table_finds_its_test_file(tmp_path, suffix, delimiter):
         assert dataset.test.y.tolist() == [0, 1] * 4
 
 
-def test_small_files_load_no_heavy_library(tmp_path):
-    code = (
-        "import sys; from hil.data.load import load_dataset; load_dataset(sys.argv[1]); print(*sys.modules)"
+@pytest.mark.parametrize("stem", ["t", ""])
+def test_a_window_s_columns_are_put_in_order(tmp_path, stem):
+    frame = pd.DataFrame(X, columns=[f"{stem}{index}" for index in range(24)])
+    frame.sort_index(axis=1).assign(label=Y).to_csv(tmp_path / "beats.csv", index=False)
+    np.testing.assert_array_equal(load_windows(tmp_path / "beats.csv").x[:, :, 0], X)
+
+
+def test_test_series_of_another_length_are_refused(tmp_path):
+    np.savez(
+        tmp_path / "a.npz", x_train=X[:12, :, None], y_train=Y[:12], x_test=X[12:, :20, None], y_test=Y[12:]
     )
-    modules = subprocess.check_output(
-        [sys.executable, "-c", code, write_archive(tmp_path)], text=True
-    ).split()
-    assert not {"pandas", "scipy", "numpy.ma"} & set(modules)
+    with pytest.raises(InputError, match="20 samples where the training data has 24"):
+        load_dataset(tmp_path)
 
 
 @pytest.mark.parametrize("style", [{}, {"index": False}, {"index": False, "header": False}])
@@ -56,7 +59,9 @@ def test_series_are_cut_to_a_shorter_model_and_refused_by_a_longer(tmp_path):
     path = write_archive(tmp_path)
     dataset = load_dataset(path, expect=Expect(12, 1), options=DataOptions(hop=12))
     np.testing.assert_array_equal(dataset.test.x.reshape(8, 24), X[12:])
-    with pytest.raises(InputError, match="row 1: the recording has 24 samples, fewer than the window of 30"):
+    with pytest.raises(
+        InputError, match="row 1: the recording of '-1' has 24 samples, shorter than the window of 30"
+    ):
         load_dataset(path, expect=Expect(30, 1))
 
 

@@ -1,4 +1,6 @@
-"""No sample is on both sides of a split."""
+"""What is held out: whole groups, and the same recordings when files are added."""
+
+import zlib
 
 import numpy as np
 import pytest
@@ -8,9 +10,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from hil.data import window as windowing
 from hil.data.load import load_dataset
-from hil.data.options import DataOptions
+from hil.data.options import NO_MODEL, DataOptions
 from hil.errors import InputError
-from support.recordings import assert_same, csv_text, labelled_rows, samples, signal, write, write_logs
+from support.recordings import (
+    assert_same,
+    csv_text,
+    flags,
+    labelled_rows,
+    model_of,
+    samples,
+    signal,
+    told,
+    write,
+    write_logs,
+)
 
 
 @settings(max_examples=40)
@@ -77,7 +90,7 @@ def test_windows_that_were_saved_overlapping_do_not_leak(tmp_path, recordings, h
 
 def test_a_class_that_can_t_be_on_both_sides_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", x=signal(11, 20), y=[0] * 5 + [1] * 5 + [2])
-    with pytest.raises(InputError, match="window 10 is the only recording of class '2'"):
+    with pytest.raises(InputError, match="row 11 is the only recording of the class '2'"):
         load_dataset(tmp_path / "a.npz")
     with pytest.raises(InputError, match="give --window 120"):
         load_dataset(write_logs(tmp_path / "logs", ["a.csv", "b.csv"]), options=DataOptions(window=250))
@@ -99,3 +112,113 @@ def test_overlap_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(windowing, "MAX_BYTES", 1 << 30)
     with pytest.raises(InputError, match="larger --hop"):
         load_dataset(tmp_path, options=DataOptions(hop=1))
+
+
+PEOPLE = ["ann", "bob", "cy", "dee", "ed", "flo"]
+
+
+def save(folder, names):
+    """Writes a recording for each name, and returns the name of each by its first sample."""
+    firsts = {}
+    for name in names:
+        values = signal(100, seed=zlib.crc32(name.encode()))
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{name}.npy", values)
+        firsts[values[0].tobytes()] = name
+    return firsts
+
+
+def sides(dataset, firsts):
+    return [{firsts[row] for row in samples(side) & firsts.keys()} for side in (dataset.train, dataset.test)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{label}/{who}_{take}",
+        "{label}/{take}_{who}",
+        "{label}/{label}_take{take}_{who}",
+        "subject{number}/{label}_{take}",
+        "{label}_subject_{number}_{take}",
+        "{label}/2024-03-1{number}_10-0{take}-00",
+        "2024-03-1{number}/{label}/{take}",
+    ],
+)
+def test_a_name_that_recurs_across_classes_stays_on_one_side(tmp_path, form):
+    owners = {
+        form.format(label=label, who=who, number=number, take=take): who
+        for label in ("sit", "walk")
+        for number, who in enumerate(PEOPLE)
+        for take in range(4)
+    }
+    firsts = save(tmp_path, owners)
+    trained, tested = ({owners[name] for name in side} for side in sides(load_dataset(tmp_path), firsts))
+    assert tested and len(trained) + len(tested) == len(PEOPLE)
+
+
+def test_the_group_flag_overrides_the_names(tmp_path):
+    names = [
+        f"{label}/{who}_{at}_{n}" for label in "ab" for who in PEOPLE for at in ("in", "out") for n in (1, 2)
+    ]
+    firsts = save(tmp_path, names)
+    trained, tested = sides(load_dataset(tmp_path, options=flags("--group file:2")), firsts)
+    assert len({name.split("_")[1] for name in tested}) == len({name.split("_")[1] for name in trained}) == 1
+    tested = sides(load_dataset(tmp_path, options=flags("--group none")), firsts)[1]
+    assert tested == {name for name in names if name.endswith("2")}
+    with pytest.raises(InputError, match="the class 'a' can't be both"):
+        load_dataset(tmp_path, options=flags("--group folder:1"))
+
+
+def test_the_group_flag_takes_a_column_and_checks_a_given_split(tmp_path):
+    rows = [[site, *row] for site in range(4) for row in labelled_rows(["sit", "walk"] * 2, 300, site)]
+    write(tmp_path, {"log.csv": csv_text(rows, "site,ax,ay,az,label")})
+    assert "held out 1 of 4 groups: 2" in told(load_dataset(tmp_path, options=flags("--group site")))
+    save(tmp_path / "set", [f"{side}/{c}/ann_{side}" for side in ("train", "test") for c in "ab"])
+    with pytest.raises(InputError, match="groups of the training data: ann"):
+        load_dataset(tmp_path / "set", options=flags("--group file:1"))
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(2, 12),
+    st.sets(st.tuples(st.sampled_from("abc"), st.integers(13, 60)), min_size=1, max_size=4),
+    st.sampled_from(["{}/{}", "{}/take{}", "{0}/{0}_{1:02}_left"]),
+)
+def test_further_takes_move_no_recording(tmp_path_factory, count, added, form):
+    folder = tmp_path_factory.mktemp("takes")
+    firsts = save(folder, [form.format(label, take + 1) for label in "abc" for take in range(count)])
+    options = DataOptions(window=20)
+    before = sides(load_dataset(folder, options=options), firsts)
+    save(folder, [form.format(*each) for each in added])
+    after = sides(load_dataset(folder, options=options), firsts)
+    assert after == before
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10_000))
+def test_files_of_any_name_move_none_of_a_larger_set(tmp_path_factory, seed):
+    folder, rng = tmp_path_factory.mktemp("names"), np.random.default_rng(seed)
+    names = [f"{'ab'[at % 2]}/x{rng.bytes(4).hex()}y" for at in range(120)]
+    firsts = save(folder, names[:80])
+    before = load_dataset(folder)
+    save(folder, names[80:])
+    assert sides(load_dataset(folder), firsts) == sides(before, firsts)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.sets(st.tuples(st.sampled_from("ab"), st.sampled_from(PEOPLE), st.integers(1, 3)), max_size=5),
+        min_size=2,
+        max_size=3,
+    ),
+    st.booleans(),
+)
+def test_retraining_moves_no_sample_whatever_is_added(tmp_path_factory, batches, recurring):
+    folder, earlier, trained, tested = tmp_path_factory.mktemp("again"), NO_MODEL, set(), set()
+    for batch in [{("a", "ann", 1), ("b", "ann", 1)}, *batches]:
+        save(folder, [f"{label}/{who}{'' if recurring else label}_{take}" for label, who, take in batch])
+        dataset = load_dataset(folder, options=DataOptions(window=10, hop=1), earlier=earlier)
+        assert not samples(dataset.train) & tested and not samples(dataset.test) & trained
+        assert set(dataset.train.y) == set(dataset.test.y) == {0, 1}
+        earlier, trained, tested = model_of(dataset), samples(dataset.train), samples(dataset.test)

@@ -14,7 +14,7 @@ from hil.data.load import load_dataset
 from hil.data.options import DataOptions
 from hil.data.sources import list_files
 from hil.errors import InputError
-from support.recordings import assert_same, csv_text, labelled_rows, signal, write
+from support.recordings import assert_same, csv_text, labelled_rows, samples, signal, told, write
 
 CLEAN = csv_text(labelled_rows(["walk", "run v1.2", "walk", "run v1.2"]), "ax,ay,az,label")
 
@@ -61,7 +61,7 @@ FORMS = {
     "letter case": lambda text: text.replace("label", "LABEL").replace("walk", "Walk", 3),
     "row numbers": lambda text: each_line(text, lambda index, line: f"{index or ''},{line}"),
     "dates": lambda text: each_line(
-        text, lambda i, line: f"{f'01.02.2024 10:00:{i}' if i else 'when'},{line}"
+        text, lambda i, line: f"{f'01.02.2024 10:{i // 60}:{i % 60}' if i else 'when'},{line}"
     ),
     "unix time": lambda text: each_line(
         text, lambda i, line: f"{1700000000000 + i * 10 if i else 'u'},{line}"
@@ -81,7 +81,7 @@ def test_a_form_gives_the_clean_result(tmp_path, form):
     assert dataset.channel_names == ("ax", "ay", "az") or form == "no header"
 
 
-@pytest.mark.parametrize("row", [2, 3, 400, 801])
+@pytest.mark.parametrize("row", [2, 3, 400, 800])
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -91,7 +91,6 @@ def test_a_form_gives_the_clean_result(tmp_path, form):
         ("#DIV/0!,1.5,2.5,walk", "ax holds '#DIV/0!'"),
         ("1.5,2.5", "2 values where the others have 4"),
         ("1.5,2.5,3.5,4.5,walk", "5 values where the others have 4"),
-        ("1.5,2.5,3.5,", "label has a missing value"),
         ("1.5,2.5,3.5,wlak", "'wlak' has 1 sample"),
     ],
 )
@@ -105,7 +104,7 @@ def test_rows_are_numbered_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 700)
     assert_same(load(tmp_path, CLEAN), clean)
     with pytest.raises(InputError, match="row 751: "):
-        load(tmp_path, with_line(with_line(CLEAN, 750, "1,2"), 100, "\n"))
+        load(tmp_path, with_line(with_line(CLEAN, 750, "1,,2,walk"), 100, "\n"))
 
 
 def test_a_gap_in_a_column_that_is_not_used_does_no_harm(tmp_path):
@@ -162,7 +161,7 @@ def test_reads_back_what_pandas_writes(tmp_path_factory, rows, columns, marks, h
     frame = pd.DataFrame(values, columns=names)
     frame.to_csv(path, sep=marks[0], decimal=marks[1], header=header, index=False, float_format="%.4f")
     found = read(path)
-    np.testing.assert_array_equal(found.values, values)
+    np.testing.assert_array_equal(np.float32(found.values), values)
     assert (list(found.names) == names) == header
 
 
@@ -181,6 +180,31 @@ def test_windows_1252_is_refused_at_its_row(tmp_path, ending, row, line):
         load(tmp_path, with_line(CLEAN, row, line).replace("\n", ending).encode("cp1252"))
 
 
-def test_a_last_label_that_is_cut_short_is_named_as_such(tmp_path):
-    with pytest.raises(InputError, match=r"row 801: the label 'ru' looks like 'run v1\.2' cut short"):
-        load(tmp_path, CLEAN.removesuffix("n v1.2\n"))
+@pytest.mark.parametrize("lost", [1, 6, 9, 10, 14, 22])
+def test_a_last_line_that_is_cut_off_is_left_out(tmp_path, lost):
+    dataset = load(tmp_path, CLEAN[: -1 - lost])
+    assert_same(dataset, load(tmp_path, CLEAN[: CLEAN.rindex("\n", 0, -1) + 1]))
+    assert "a last line that is cut off: log.csv row 801" in told(load(tmp_path, CLEAN[: -1 - lost]))
+
+
+def test_a_last_number_that_lost_its_decimals_is_left_out(tmp_path):
+    text = "".join(f"{a:.3f},{b:.3f}\n" for a, b in signal(50, 2))
+    assert len(read(write(tmp_path, {"a.csv": text[:-1]}) / "a.csv").values) == 50
+    assert len(read(write(tmp_path, {"a.csv": text[:-2]}) / "a.csv").values) == 49
+
+
+def test_unlabelled_stretches_are_left_out(tmp_path):
+    rows = labelled_rows(["", "walk", "", "run"] * 3, run=300)
+    dataset = load(tmp_path, csv_text(rows, "ax,ay,az,label"))
+    labelled = {np.float32(row[:3]).tobytes() for row in rows if row[3]}
+    assert dataset.labels == ("run", "walk") and samples(dataset.train) | samples(dataset.test) <= labelled
+    assert "1,800 rows with no label" in told(dataset)
+
+
+def test_a_terminal_s_own_lines_end_recordings(tmp_path):
+    for seed, name in enumerate(("up", "down")):
+        takes = "".join("-,-,-\n" + csv_text(signal(40, seed=10 * seed + take), "") for take in range(5))
+        write(tmp_path, {f"{name}.txt": f"Connected\n{takes}quit\n\nClosed, bye\n"})
+    dataset = load_dataset(tmp_path)
+    assert (dataset.train.x.shape, dataset.test.x.shape) == ((8, 40, 3), (2, 40, 3))
+    assert "rows without numbers" in told(dataset)

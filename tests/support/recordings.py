@@ -1,6 +1,19 @@
 """Small sensor logs whose every sample can be traced."""
 
+import argparse
+import re
+import shlex
+from functools import partial
+
+import msgspec
 import numpy as np
+import pytest
+
+from hil.cli.data_flags import add_data_flags, data_options
+from hil.data.load import load_dataset
+from hil.data.options import Expect
+from hil.data.reading import Reading
+from hil.errors import InputError
 
 
 def signal(rows, channels=3, seed=0):
@@ -44,6 +57,29 @@ def assert_same(one, other):
     for ours, theirs in ((one.train, other.train), (one.test, other.test)):
         np.testing.assert_array_equal(ours.x, theirs.x)
         np.testing.assert_array_equal(ours.y, theirs.y)
+
+
+def model_of(dataset):
+    """What a model that was trained on `dataset` expects."""
+    outputs = None if dataset.labels else dataset.train.y.shape[1]
+    shape, names = dataset.train.x.shape[1:], dataset.channel_names
+    reading = msgspec.json.decode(msgspec.json.encode(dataset.reading), type=Reading)
+    return Expect(*shape, names, dataset.labels or None, outputs, dataset.resampled, reading, dataset.seen)
+
+
+def flags(text):
+    """`DataOptions` from flags as a user types them."""
+    parser = argparse.ArgumentParser()
+    add_data_flags(parser)
+    return data_options(parser.parse_args(shlex.split(text)))
+
+
+def offers(path):
+    """The flags that a refusal offers, each with a call that loads the data with it."""
+    with pytest.raises(InputError) as refusal:
+        load_dataset(path)
+    found = re.findall(r"^  (--.+?)   ", str(refusal.value), re.MULTILINE)
+    return {flag: partial(load_dataset, path, options=flags(flag)) for flag in found}
 
 
 def told(dataset):

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from typing import Any
 
 from hil.data.options import CHOICES, DataOptions
 
@@ -54,7 +55,7 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
 
 def data_options(args: argparse.Namespace) -> DataOptions:
     rates = dict(args.rate or ())
-    given = vars(args) | {"rate": rates.pop("", None), "file_rates": tuple(rates.items())}
+    given: dict[str, Any] = dict(vars(args), rate=rates.pop("", None), file_rates=tuple(rates.items()))
     return DataOptions(**{field.name: given[field.name] for field in fields(DataOptions)})
 
 

@@ -1,6 +1,7 @@
 """Finds the time of a log's rows: its unit, which way it runs, and where it stops."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,6 +34,7 @@ class Clock:
     unit: float | None
     """In seconds, where the file says it."""
     columns: tuple[int, ...]
+    """Every column that tells the time, from the one that is used."""
 
     @cached_property
     def steps(self) -> np.ndarray:
@@ -54,9 +56,13 @@ class Clock:
         """The rows before which it restarts or pauses."""
         return np.flatnonzero((self.steps < -5 * self.tick) | (self.steps > PAUSE_STEPS * self.tick)) + 1
 
-    def step(self, start: int = 0, stop: int | None = None, least: int = 2) -> float | None:
+    @cached_property
+    def mean_step(self) -> float | None:
+        return self.step(0, len(self.times), 2)
+
+    def step(self, start: int, stop: int, least: int) -> float | None:
         """The mean time from row to row, if the time changes `least` times among these rows."""
-        steps = self.steps[start : stop and stop - 1]
+        steps = self.steps[start : stop - 1]
         running = steps[(steps >= -5 * self.tick) & (steps <= PAUSE_STEPS * self.tick)]
         # A coarse clock is exact only where it changes.
         moves = np.flatnonzero(running)
@@ -66,66 +72,49 @@ class Clock:
         return mean if mean > 0 else None
 
 
-def time_columns(sheet: Sheet) -> dict[int, int]:
-    """The columns of times or sample numbers, each with its direction: 1 or -1."""
-    found = {}
-    for column, name in enumerate(sheet.names):
-        words, values = plain_name(name), sheet.values[:, column]
-        # `T` is a temperature, and `s` or `h` may be anything.
-        timed = (_TIME.search(words) and name != "T") or (len(words) > 1 and _named_unit(name))
-        named = bool(timed or _COUNT.fullmatch(words) or column in sheet.times)
-        if column in sheet.words or len(sheet.names) == 1 or not _is_one_way(np.diff(values[:1000])):
-            continue
-        steps = np.diff(values)
-        direction = 1 if np.count_nonzero(steps > 0) >= np.count_nonzero(steps < 0) else -1
-        is_unix = values[0] > 1e9 and (steps * direction >= 0).mean() > 0.99 and steps.any()
-        if named or is_unix:
-            if _is_one_way(steps):
-                found[column] = 1 if "cycle" in words else direction
-        elif _counts_up(steps, is_unnamed(name)):
-            found[column] = 1
-    return found
+def in_time_order(sheet: Sheet, spared: Collection[str | None] = ()) -> tuple[Sheet, Clock | None]:
+    """The sheet, turned round if it was saved newest first, and its clock. `spared` columns are none."""
+    columns = [at for at, name in enumerate(sheet.names) if name not in spared and tells_time(sheet, at)]
+    in_parts = _in_parts(sheet)
+    if not (columns or in_parts):
+        return sheet, None
+    if in_parts:
+        clock = replace(in_parts, columns=(*in_parts.columns, *columns))
+    else:
+        units = {at: _unit(sheet, at) for at in columns}
+        moving = [at for at in columns if (sheet.values[:, at] != sheet.values[0, at]).any()] or columns
+        best = max(
+            moving, key=lambda at: (bool(units[at]), not _COUNT.fullmatch(plain_name(sheet.names[at])))
+        )
+        times = sheet.values[:, best].astype(np.float64, copy=False)
+        times = _over_midnight(times, _HALF_DAY) if best in sheet.times else times
+        clock = Clock(times, units[best], (best, *columns))
+    # Cycles may be those that are left.
+    falls = np.count_nonzero(clock.steps < 0) > np.count_nonzero(clock.steps > 0)
+    if not falls or "cycle" in sheet.names[clock.columns[0]].lower():
+        return sheet, clock
+    lines = None if sheet.lines is None else sheet.lines[::-1]
+    return replace(sheet, values=sheet.values[::-1], lines=lines), replace(clock, times=clock.times[::-1])
 
 
-def _is_one_way(steps: np.ndarray) -> bool:
-    return bool(min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)) <= 0.2 * len(steps))
-
-
-def _counts_up(steps: np.ndarray, unnamed: bool) -> bool:
-    """Whether a column counts the rows or, without a name to say what it is, rises as steadily as a clock."""
-    rises = steps[steps > 0]
-    if len(steps) < 4 or len(rises) < 0.9 * len(steps):
-        return False
-    low, usual, high = np.percentile(rises[:: 1 + len(rises) // 100_000], (20, 50, 80))
-    steady = high - low <= usual / 2 if unnamed else low == high == 1
+def tells_time(sheet: Sheet, column: int) -> bool:
+    """Whether a column is named as a time and runs one way, or holds Unix time, or counts up."""
+    name, values = sheet.names[column], sheet.values[:, column]
+    if column in sheet.times or column in sheet.words or len(sheet.names) == 1:
+        return column in sheet.times
+    for steps in map(np.diff, (values[:1000], values)):
+        rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        if min(rises, falls) > 0.2 * len(steps):
+            return False
+    words = plain_name(name)
+    # `T` is a temperature, and `s` or `h` may be anything.
+    if (_TIME.search(words) and name != "T") or _COUNT.fullmatch(words) or (words[1:] and _named_unit(name)):
+        return True
+    if values[0] > 1e9 or len(steps) < 4 or rises < 0.9 * len(steps):
+        return bool(values[0] > 1e9 and min(rises, falls) < 0.01 * (rises + falls))
+    low, usual, high = np.percentile(steps[steps > 0][:: 1 + rises // 100_000], (20, 50, 80))
+    steady = high - low <= usual / 2 if is_unnamed(name) else low == high == 1
     return bool(steady and (steps[steps < 0] < -5 * usual).all())
-
-
-def oldest_first(sheet: Sheet, columns: dict[int, int]) -> Sheet:
-    """The sheet, turned round if its time runs backwards."""
-    if -1 not in columns.values():
-        return sheet
-    clock = clock_of(sheet, list(columns))
-    if clock is None or np.count_nonzero(clock.steps < 0) <= np.count_nonzero(clock.steps > 0):
-        return sheet
-    return replace(sheet, values=sheet.values[::-1], lines=None if sheet.lines is None else sheet.lines[::-1])
-
-
-def clock_of(sheet: Sheet, columns: list[int]) -> Clock | None:
-    """The time that several columns give together, or else the best of `columns`."""
-    clocks = [_in_parts(sheet)]
-    for column in columns:
-        times = sheet.values[:, column].astype(np.float64, copy=False)
-        if column in sheet.times:
-            clocks.append(Clock(_over_midnight(times, _HALF_DAY), 1.0, (column,)))
-        else:
-            clocks.append(Clock(times, _unit(sheet.names[column], times), (column,)))
-
-    def merit(clock: Clock) -> tuple[bool, bool]:
-        counts = _COUNT.fullmatch(plain_name(sheet.names[clock.columns[0]]))
-        return clock.unit is not None, not counts
-
-    return max((each for each in clocks if each and each.steps.any()), key=merit, default=None)
 
 
 def _named_unit(name: str) -> float | None:
@@ -136,15 +125,16 @@ def _named_unit(name: str) -> float | None:
     return next((unit for unit in units if "/" not in name and (unit < 60 or " " not in words)), None)
 
 
-def _unit(name: str, times: np.ndarray) -> float | None:
-    if named := _named_unit(name):
+def _unit(sheet: Sheet, column: int) -> float | None:
+    if named := 1.0 if column in sheet.times else _named_unit(sheet.names[column]):
         return named
-    step = abs(np.diff(times[:1000]).mean()) if len(times) > 1 else 0
+    times = sheet.values[:1000, column]
+    step = abs(np.diff(times).mean()) if len(times) > 1 else 0
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
         if 1.2e9 < times[0] * unit < 2.2e9 and step * unit <= 10:
             return unit
     # Whole numbers may count any unit. Fractions of one are seconds.
-    return 1.0 if 0 < step < 1 and (times[:1000] % 1 > 0).any() else None
+    return 1.0 if 0 < step < 1 and (times % 1 > 0).any() else None
 
 
 def _in_parts(sheet: Sheet) -> Clock | None:

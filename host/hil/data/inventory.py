@@ -1,7 +1,8 @@
 """Gives each file to the reader for its format, and accounts for those that hold no signal."""
 
 import re
-from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from hil.data.formats.arrays import read_arrays
 from hil.data.formats.contents import NoSignalError, Sheet, Stack
@@ -18,17 +19,10 @@ from hil.progress import Progress
 
 _TABLES = (".csv", ".tsv", ".txt", ".dat", ".log", ".data")
 _ARRAYS = (".npz", ".npy", ".mat")
-_OTHERS: dict[str, Callable[[Source], Sheet | Stack]] = {
-    ".ts": read_ts,
-    ".json": read_sample,
-    ".wav": read_wav,
-}
+_OTHERS: dict[str, Any] = {".ts": read_ts, ".json": read_sample, ".wav": read_wav}
 _SUFFIXES = (*_TABLES, *_ARRAYS, *_OTHERS)
-_FORMATS_HINT = f"hil reads {', '.join(_SUFFIXES)} files, and folders and zips of them."
-_PAPERWORK = re.compile(
-    r"(read_?me|licen[cs]e|copying|notice|changelog|citation|attribution|requirements|notes?|meta(data)?)\b",
-    re.I,
-)
+FORMATS_HINT = f"hil reads {', '.join(_SUFFIXES)} files, and folders and zips of them."
+_PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|notice|changelog|citation|notes?|meta(data)?)\b", re.I)
 _NO_RECORDING = re.compile(r"(?<![a-z])(model|weights|summary|report|results?|overview)(?![a-z])", re.I)
 _NEVER_DATA = re.compile(
     r"\.(md|rst|pdf|docx?|pptx?|html?|xml|ya?ml|toml|ini|cfg|names|bib|png|jpe?g|gif|svg|mp4|mov|py|ipynb|m|r|c|h"
@@ -41,52 +35,41 @@ def read_files(
 ) -> tuple[list[Sheet | Stack], dict[Source, str]]:
     """What the files hold, and why each other file gave nothing."""
     labels, index = label_arrays(files, beside), read_label_index(beside)
-    companions = (
-        {*labels.values(), *remaining_life_files(beside, beside).values()} if len(files) > 1 else set()
-    )
-    files = [file for file in files if file not in companions and file.path.name != LABEL_INDEX]
     alone = len(files) == 1
+    companions = {*labels.values(), *remaining_life_files(beside, beside).values()}
+    files = [file for file in files if (alone or file not in companions) and file.path.name != LABEL_INDEX]
     readable = [file for file in files if file.suffix in _SUFFIXES or (alone and not file.suffix)]
     skipped = _unknown_formats(files, readable, beside)
     total, done = sum(file.size for file in readable), 0
-    check_size(files[0].name if alone else "The data", total)
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        progress("Reading", min(done, total), total)
-
+    check_size(files[0].name if alone and files else "The data", total)
     parts: list[Sheet | Stack] = []
     for file in readable:
-        finished = done + file.size
         try:
             if file.path.name.endswith(".vectors.npz") and not alone:
                 raise NoSignalError(f"{file.name} belongs to a model")
             if file.suffix in _ARRAYS:
                 parts += read_arrays(file, labels.get(file))
-            else:
-                parts.append(
-                    _OTHERS[file.suffix](file) if file.suffix in _OTHERS else read_delimited(file, advance)
-                )
+                continue
+            advance = partial(_advance, progress, done, total)
+            part = _OTHERS[file.suffix](file) if file.suffix in _OTHERS else read_delimited(file, advance)
+            indexed = isinstance(part, Sheet) and file.path in index
+            parts.append(with_labels(part, index[file.path]) if indexed else part)
         except InputError as error:
             if not isinstance(error, NoSignalError) and (alone or not is_paperwork(file)):
                 raise
             skipped[file] = str(error)
-        advance(finished - done)
+        finally:
+            progress("Reading", done := done + file.size, total)
     if not parts:
-        cause = next(
-            (skipped[file] for file in readable), f"{files[0].name} is not data" if files else "No data"
-        )
-        raise InputError(f"{cause}. {_FORMATS_HINT}")
-    parts = [
-        with_labels(p, index[p.source.path]) if isinstance(p, Sheet) and p.source.path in index else p
-        for p in parts
-    ]
+        raise InputError(f"{skipped[readable[0]] if readable else 'There is no data file'}. {FORMATS_HINT}")
     # `copying.csv` is a recording if it has the columns of the others.
     usual = {part.names for part in parts if not is_paperwork(part.source)}
-    papers = {part.source for part in parts if usual and part.names not in usual}
-    skipped |= {file: f"{file.name} has other columns than the recordings" for file in papers}
-    return [part for part in parts if part.source not in papers], skipped
+    skipped |= {part.source: "" for part in parts if usual and part.names not in usual}
+    return [part for part in parts if part.source not in skipped], skipped
+
+
+def _advance(progress: Progress, before: int, total: int, characters: int) -> None:
+    progress("Reading", min(before + characters, total), total)
 
 
 def is_paperwork(file: Source) -> bool:
@@ -113,8 +96,8 @@ def _unknown_formats(files: list[Source], readable: list[Source], beside: list[S
             f" The same goes for {listed((file.short_name for file in lost[1:]), 5)}." if lost[1:] else ""
         )
         raise InputError(
-            f"{lost[0].name} may be data, and hil doesn't read {lost[0].suffix} files. Unpack it, save it as CSV "
-            f"or .npz, or move it away if it is no recording.{others} {_FORMATS_HINT}"
+            f"{lost[0].name} may be data, and hil doesn't read {lost[0].suffix} files. Unpack it, save it as "
+            f"CSV or .npz, or move it away if it is no recording.{others}"
         )
     return {file: f"{file.name} is in no format that hil reads" for file in unknown}
 

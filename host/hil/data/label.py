@@ -1,135 +1,139 @@
-"""Decides where the labels are: in a column, or in the names of folders or files."""
+"""Decides where the labels are, in a column or in the names of folders or files, and where the groups are."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
-from hil.data.clock import time_columns
+from hil.data.columns import class_like_columns, label_columns
 from hil.data.formats.contents import Sheet, find_column, is_unnamed, position
-from hil.data.naming import PLACE, file_readings, folder_readings, is_session, names_at
-from hil.data.options import DataOptions, Expect
-from hil.data.recording import changes, stored
+from hil.data.naming import (
+    PLACE,
+    file_readings,
+    folder_readings,
+    is_column,
+    is_session,
+    names_at,
+    recurring_names,
+)
+from hil.data.recording import Recording, changes
 from hil.data.sources import Source
-from hil.data.spec import class_like_columns, label_columns
+from hil.data.spec import Spec
 from hil.data.wording import class_key, in_doubt, listed, plain_name
 from hil.errors import InputError
 
 
-def choose_label(
-    files: list[Source], sheets: list[Sheet], options: DataOptions, expect: Expect
-) -> str | None:
+def choose_label(files: list[Source], sheets: list[Sheet], spec: Spec) -> str | None:
     """A column's name, or a place in the files' paths. `sheets` is empty for ready-cut series."""
-    columns = sheets[0].names if sheets else ()
-    if options.label:
-        if options.label in columns or PLACE.fullmatch(options.label):
-            return options.label
-        return columns[find_column(files[0], columns, options.label, "--label")] if sheets else None
-
-    earlier = stored(expect).label or ""
-    at = position(columns, earlier)
-    # Without a header, a file that has only the channels has another column in the label's place.
-    if at is not None and not (is_unnamed(earlier) and len(columns) == expect.channels):
+    columns, flag, earlier = sheets[0].names if sheets else (), spec.flags.label, spec.before.label or ""
+    if flag and is_column(flag):
+        return columns[find_column(files[0], columns, flag, "--label")] if sheets else None
+    if flag or (PLACE.fullmatch(earlier) and (not spec.classes or _names_a_class(files, earlier, spec))):
+        return flag or earlier
+    # Without a header, a file that has only the channels has one of them in the label's place.
+    has_more = len(columns) != spec.channel_count
+    if (at := position(columns, earlier)) is not None and has_more:
         return columns[at]
-    if PLACE.fullmatch(earlier) and (not expect.labels or _names_a_class(files, earlier, expect.labels)):
-        return earlier
-    named = (
-        [name for name in label_columns(sheets) if _says_something(sheets, name, expect)] if sheets else []
-    )
-    if expect.labels:
-        return next(iter(named), None) or _for_model(files, sheets, options, expect)
-
+    named = [name for name in label_columns(sheets[0]) if _is_used(sheets, name, spec)] if sheets else []
+    found = named[:1] or (_unnamed_columns(sheets, spec) if sheets and has_more else [])
     folders = folder_readings(files)
-    in_names = {where: classes(names) for where, names in (folders or file_readings(files)).items()}
-    if named and not _may_be_a_signal(sheets[0], named[0], bool(in_names), bool(folders)):
+    if spec.classes:
+        return next(iter([*named, *_places_with_classes(files, spec), *found, *folders]), None)
+
+    readings = {where: some(names) for where, names in (folders or file_readings(files)).items()}
+    if named and not (readings and _may_be_a_signal(sheets[0], named[0], bool(folders))):
         return named[0]
-    found = named[:1] or _unnamed_columns(sheets, options, expect)
-    if in_names and not named:
-        # A column that doesn't say it is the label is a rival only to files' names, and only as text or last.
-        found = (
-            [] if folders else [n for n in found if n == columns[-1] or columns.index(n) in sheets[0].words]
-        )
-    if len(in_names) + len(found) > 1:
-        in_columns = {_flag_for(sheets[0], name): classes(_cells(sheets, name)) for name in found}
-        doubt = f"The classes of {files[0].name}{' and the others' * (len(files) > 1)} can be read in several ways"
-        raise in_doubt(doubt, "--label", in_names | in_columns)
-    return next(iter([*in_names, *found]), None)
+    if readings and not named:
+        # A column that doesn't say it is the label rivals only the files' names, as text or in last place.
+        rivals = [name for name in found if name == columns[-1] or columns.index(name) in sheets[0].words]
+        found = [] if folders else rivals
+    if len(readings) + len(found) > 1:
+        for name in found:
+            readings[str(columns.index(name) + 1) if is_unnamed(name) else name] = some(_cells(sheets, name))
+        doubt = f"The classes of {files[0].name} can be read in several ways"
+        raise InputError(in_doubt(doubt, "--label", readings))
+    return next(iter([*readings, *found]), None)
 
 
-def labels_at(files: list[Source], where: str, expect: Expect) -> tuple[dict[Source, str], str]:
+def some(names: Iterable[str]) -> str:
+    return listed(dict.fromkeys(filter(None, names)), 6)
+
+
+def _names_a_class(files: list[Source], where: str, spec: Spec) -> bool:
+    return not set(map(class_key, spec.classes)).isdisjoint(
+        map(class_key, names_at(files, where, spec.classes))
+    )
+
+
+def _places_with_classes(files: list[Source], spec: Spec) -> list[str]:
+    """A part of the data may not show by itself which name is the class, but the model knows its classes."""
+    places = [f"folder:-{level + 1}" for level in range(max(len(file.folders) for file in files) + 1)]
+    # Where folders give the class, a file's name doesn't overrule them.
+    in_folders = any(not is_session(name) for file in files for name in file.folders[-1:])
+    in_folders = spec.before.label.startswith("folder") if spec.before.label else in_folders
+    return [where for where in places + ["file"] * (not in_folders) if _names_a_class(files, where, spec)]
+
+
+def _unnamed_columns(sheets: list[Sheet], spec: Spec) -> list[str]:
+    first, asked = sheets[0], [*spec.channel_names, spec.flags.group]
+    by_number = (name for number, name in enumerate(first.names, 1) if str(number) in asked)
+    return class_like_columns(sheets, [*filter(None, asked), *by_number]) if len(first.names) > 1 else []
+
+
+def _cells(sheets: list[Sheet], name: str) -> list[str]:
+    """What a column holds in its first runs in each file."""
+    having = (sheet for sheet in sheets if position(sheet.names, name) is not None)
+    return [s.text(row, s.column(name)) for s in having for row in np.append(0, changes(s[name])[:100])]
+
+
+def _is_used(sheets: list[Sheet], name: str, spec: Spec) -> bool:
+    """A logger may leave its label column empty, or at one value in every file."""
+    values = set(_cells(sheets, name)) - {""}
+    return len(values) > 1 or bool(values and (len(sheets) == 1 or values <= set(spec.classes)))
+
+
+def _may_be_a_signal(sheet: Sheet, name: str, in_folders: bool) -> bool:
+    """Numbers under `target` may be a setpoint, and under `activity` a count."""
+    words = plain_name(name)
+    doubtful = "label" not in words and "class" not in words if in_folders else "target" in words
+    return doubtful and sheet.column(name) not in sheet.words
+
+
+def labels_at(files: list[Source], where: str, spec: Spec) -> tuple[dict[Source, str], str]:
     """Each file's class, and the place as a model stores it."""
-    names = names_at(files, where, expect.labels or ())
-    for file in (file for file, name in zip(files, names, strict=True) if not name):
-        if where.startswith("file"):
-            raise InputError(f"The name of {file.name} has no word for --label {where}. Rename it.")
+    labels = dict(zip(files, names_at(files, where, spec.classes), strict=True))
+    for file in (file for file in files if not labels[file]):
         raise InputError(
-            f"{file.name} lies beside the folders of the classes, so it has none. "
-            "Move it into one, or out of the data."
+            f"{file.name} has no class at --label {where}, where the other files have. Rename it, move it "
+            "into its class's folder, or move it out of the data."
         )
     depths, level = {len(file.folders) for file in files}, where.removeprefix("folder:")
     if level.isdecimal() and len(depths) == 1:
         where = f"folder:{int(level) - depths.pop() - 1}"
-    return dict(zip(files, names, strict=True)), where.replace("folder:-1", "folder")
+    return labels, "folder" if where == "folder:-1" else where
 
 
-def classes(names: Sequence[str]) -> str:
-    return listed(dict.fromkeys(filter(None, names)), 6)
+def unify_spelling(recordings: list[Recording], known: tuple[str, ...]) -> None:
+    """Gives every spelling of a class, such as `Walk` and `walk`, the model's or else the commonest."""
+    counts = Counter(each.label for each in recordings if each.label)
+    spelling = {class_key(label): label for label in (*reversed(dict(counts.most_common())), *known)}
+    renamed = {label: label if label in known else spelling[class_key(label)] for label in counts}
+    for each in recordings:
+        each.label = each.label and renamed[each.label]
 
 
-def _names_a_class(files: list[Source], where: str, labels: Sequence[str]) -> bool:
-    return not set(map(class_key, labels)).isdisjoint(map(class_key, names_at(files, where, labels)))
-
-
-def _for_model(files: list[Source], sheets: list[Sheet], options: DataOptions, expect: Expect) -> str | None:
-    """A part of the data may not show by itself which name is the class, but the model knows its classes."""
-    places = [f"folder:-{level + 1}" for level in range(max(len(file.folders) for file in files) + 1)]
-    # Where folders give the class, a file's name doesn't overrule them.
-    sorted_by_folder = any(not is_session(name) for file in files for name in file.folders[-1:])
-    earlier = stored(expect).label or ""
-    places += [] if earlier.startswith("folder") or (sorted_by_folder and not earlier) else ["file"]
-    known = (where for where in places if _names_a_class(files, where, expect.labels or ()))
-    others = [*_unnamed_columns(sheets, options, expect), *folder_readings(files)]
-    return next(known, others[0] if others else None)
-
-
-def _unnamed_columns(sheets: list[Sheet], options: DataOptions, expect: Expect) -> list[str]:
-    if not sheets or len(sheets[0].names) == expect.channels:
-        return []
-    first = sheets[0]
-    asked = [find_column(first.source, first.names, name, "--channels") for name in options.channels or ()]
-    asked += (
-        [find_column(first.source, first.names, options.group, "--group")] if is_column(options.group) else []
-    )
-    taken = [first.names[at] for at in (*asked, *time_columns(first))]
-    return class_like_columns(sheets, (*taken, *(expect.channel_names or ())))
-
-
-def is_column(where: str | None) -> bool:
-    return where not in (None, "none") and not PLACE.fullmatch(where or "")
-
-
-def _cells(sheets: list[Sheet], name: str) -> list[str]:
-    """What a column holds at the start of its first runs in each file."""
-    found = ((sheet, position(sheet.names, name)) for sheet in sheets)
-    return [
-        sheet.text(row, column)
-        for sheet, column in found
-        if column is not None
-        for row in np.append(0, changes(sheet.values[:, column])[:100])
-    ]
-
-
-def _says_something(sheets: list[Sheet], name: str, expect: Expect) -> bool:
-    """A logger may leave its label column empty, or at one value in every file."""
-    values = set(_cells(sheets, name)) - {""}
-    return len(values) > 1 or bool(values and (len(sheets) == 1 or values <= set(expect.labels or ())))
-
-
-def _may_be_a_signal(sheet: Sheet, name: str, names_differ: bool, in_folders: bool) -> bool:
-    """Numbers under `target` may be a setpoint, and under `activity` a count."""
-    words = plain_name(name)
-    doubtful = "target" in words if not in_folders else "label" not in words and "class" not in words
-    return names_differ and doubtful and sheet.column(name) not in sheet.words
-
-
-def _flag_for(sheet: Sheet, name: str) -> str:
-    return str(sheet.column(name) + 1) if is_unnamed(name) else name
+def group_by_name(recordings: list[Recording], where: str | None) -> None:
+    """Names each recording's group after its path, unless a column has done so."""
+    if where == "none" or is_column(where) or (not where and len({each.group for each in recordings}) > 1):
+        return
+    classes = defaultdict(set)
+    for each in recordings:
+        # Without classes, a name counts if it recurs at all.
+        classes[each.source].add(each.label or str(id(each.source)))
+    files = list(classes)
+    names = names_at(files, where) if where else recurring_names(files, list(classes.values()))
+    groups = dict(zip(files, names or (), strict=False))
+    for each in recordings:
+        each.group = groups.get(each.source) or None
+        if where and not each.group:
+            raise InputError(f"The path of {each.source.name} has nothing at --group {where}. Rename it.")

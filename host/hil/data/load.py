@@ -7,35 +7,26 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hil.data.assemble import assemble, capped, target_cap
-from hil.data.corpus import group_by_name, read_corpus, unify_spelling
+from hil.data.assemble import assemble
+from hil.data.corpus import read_corpus
 from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
-from hil.data.label import classes
+from hil.data.label import group_by_name, some
 from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
 from hil.data.rate import at_rate, length_at, settle_rate
-from hil.data.recording import Corpus, Recording, stored
+from hil.data.recording import Corpus, Recording
 from hil.data.seen import trained_on
 from hil.data.sides import split_sides, without_files
 from hil.data.sources import list_files
+from hil.data.spec import Spec
 from hil.data.split import clear_parts
-from hil.data.window import (
-    are_whole,
-    choose_hop,
-    complete_takes,
-    cut,
-    long_enough,
-    sliding_window,
-    whole_window,
-)
-from hil.data.wording import Notes, as_number, choices, counted, listed, natural_order
+from hil.data.window import capped, choose_hop, cut, target_cap, usable, whole_window
+from hil.data.wording import as_number, counted, in_doubt, listed, natural_order
 from hil.errors import InputError
 from hil.files import PathLike
 from hil.progress import Progress, silent
-
-log = logging.getLogger("hil")
 
 
 class UnlabelledError(InputError):
@@ -48,7 +39,7 @@ def load_dataset(
     test: PathLike | None = None,
     options: DataOptions = DEFAULT_OPTIONS,
     expect: Expect = NO_MODEL,
-    earlier: Expect | None = None,
+    earlier: Expect = NO_MODEL,
     progress: Progress = silent,
 ) -> Dataset:
     """Labelled training and test windows. The same files always give the same split.
@@ -56,157 +47,133 @@ def load_dataset(
     `earlier` is a model that is being trained again. If this is its data, it is read and split as before,
     except where `options` or `expect` say otherwise.
     """
-    if earlier and (again := _as_before(earlier, options, expect)):
+    if (before := earlier.reading) and options.task in (None, before.task):
+        flags = replace(options, group=options.group or before.group, rate=options.rate or before.rate)
+        again = replace(expect, reading=before)
+        if before.resampled and not (options.window or options.hop):
+            again = replace(again, length=expect.length or before.window, resampled=True)
+        spec = Spec(flags, again, [("As before", "read and split as for the model that this one replaces")])
         with suppress(InputError):
-            data, recordings = _load(path, test, *again, progress)
-            alike = (data.labels, data.channel_names) == (earlier.labels or (), earlier.channel_names)
-            if (alike and not is_unnamed(*data.channel_names)) or _recognises(earlier, recordings):
-                note = (
-                    "As before",
-                    "read and split as for the model that this replaces; flags override that",
-                )
-                return _with_note(data, note)
-    return _load(path, test, options, expect, progress)[0]
+            corpus, labels, tested = _read(path, test, spec, progress)
+            if _is_data_of(earlier, corpus, labels):
+                return assemble(corpus, labels, tested, spec)
+    spec = Spec(options, expect)
+    return assemble(*_read(path, test, spec, progress), spec)
 
 
-def _with_note(data: Dataset, note: tuple[str, str]) -> Dataset:
-    return replace(
-        data, understood=(note, *data.understood), recut=lambda n: _with_note(data.cut_to(n), note)
-    )
+def _is_data_of(model: Expect, corpus: Corpus, labels: tuple[str, ...]) -> bool:
+    if labels == (model.labels or ()) and not is_unnamed(*corpus.reading.channels):
+        return True
+    values = [each.values for each in corpus.recordings]
+    return model.seen is not None and any(marked.any() for marked in trained_on(values, model.seen))
 
 
-def _as_before(earlier: Expect, options: DataOptions, expect: Expect) -> tuple[DataOptions, Expect] | None:
-    before = earlier.reading
-    if before is None or options.task not in (None, before.task) or options.rows not in (None, before.rows):
-        return None
-    if before.resampled and not (options.window or options.hop):
-        expect = replace(expect, length=expect.length or before.window, resampled=True)
-    options = replace(options, group=options.group or before.group, rate=options.rate or before.rate)
-    return options, replace(
-        expect, reading=before, channel_names=None if options.channels else before.channels
-    )
-
-
-def _recognises(model: Expect, recordings: list[Recording]) -> bool:
-    return model.seen is not None and any(
-        m.any() for m in trained_on([e.values for e in recordings], model.seen)
-    )
-
-
-def _load(
-    path: PathLike, test: PathLike | None, options: DataOptions, expect: Expect, progress: Progress
-) -> tuple[Dataset, list[Recording]]:
-    expect = replace(expect, channels=expect.channels or len(expect.channel_names or ()) or None)
+def _read(
+    path: PathLike, test: PathLike | None, spec: Spec, progress: Progress
+) -> tuple[Corpus, tuple[str, ...], str]:
+    """The recordings of both sides, the classes, and the name of any test data."""
     with ExitStack() as open_zips:
         files, beside = list_files(Path(path), open_zips)
-        files, test_files = split_sides(files, beside)
-        beside_test = beside
+        (files, test_files), beside_test = split_sides(files, beside), beside
         if test is not None:
             given, beside_test = list_files(Path(test), open_zips)
             test_files = split_sides(given, given)[1] or given
             files = without_files(files, test_files)
-        corpus = read_corpus(files, beside, options, expect, progress)
-        unify_spelling(corpus.recordings, expect.labels or corpus.class_order)
-        labels = _labels(corpus, expect)
-        tested = "the file's own test set"
+        corpus = read_corpus(files, beside, spec, progress)
+        labels, tested = _labels(corpus, spec), "the file's own test set"
         if test_files:
-            like = _like(corpus, labels, expect)
-            # A folder's level counts from the path that was given, and the stored place from the file.
-            flags = replace(options, label=None) if (options.label or "").startswith("folder:") else options
-            other = read_corpus(test_files, beside_test, flags, like, progress)
+            like = _like(corpus, labels, spec)
+            other = read_corpus(test_files, beside_test, like, progress)
+            corpus.recordings = [each for each in corpus.recordings if not each.is_test] + _tests(other, like)
+            corpus.kind = "stretches" if other.kind == "stretches" and corpus.kind == "takes" else corpus.kind
+            spec.notes.extend(note for note in like.notes if note[0] in ("Skipped", "Left out"))
             tested = other.files + ("" if test else ", found with the training data")
-            _add_test(corpus, other, labels, like)
-    corpus.recordings = _of_known_classes(corpus, labels)
-    group_by_name(corpus.recordings, options.group)
-    rate = settle_rate(corpus.recordings, options, stored(expect), options.rate, corpus.notes)
-    file_rates = tuple((dict(stored(expect).file_rates) | dict(options.file_rates)).items())
-    task = "classification" if labels else "regression"
+    _keep_known_classes(corpus, labels, spec)
+    group_by_name(corpus.recordings, spec.flags.group)
     corpus.reading = structs.replace(
-        corpus.reading, task=task, rate=rate, file_rates=file_rates, group=options.group
+        corpus.reading,
+        task="classification" if labels else "regression",
+        rate=settle_rate(corpus.recordings, spec, spec.flags.rate),
+        file_rates=tuple(dict(spec.before.file_rates + spec.flags.file_rates).items()),
+        group=spec.flags.group,
     )
-    return assemble(corpus, labels, tested, options, expect), corpus.recordings
+    return corpus, labels, tested
 
 
-def _like(corpus: Corpus, labels: tuple[str, ...], expect: Expect) -> Expect:
+def _like(corpus: Corpus, labels: tuple[str, ...], spec: Spec) -> Spec:
     """What test data must match."""
     first, names = corpus.recordings[0], corpus.reading.channels
-    equal = corpus.is_ready_cut and len(set(map(len, corpus.recordings))) == 1
+    length = len(first) if corpus.kind == "series" and len(set(map(len, corpus.recordings))) == 1 else None
     outputs = None if first.targets is None else first.targets.shape[-1]
-    return Expect(len(first) if equal else None, len(names), names, labels, outputs, reading=corpus.reading)
+    # A folder's level counts from the path that was given, and the stored place from the file.
+    label = None if (spec.flags.label or "").startswith("folder:") else spec.flags.label
+    flags = replace(spec.flags, label=label, window=None)
+    return Spec(flags, Expect(length, len(names), names, labels, outputs, reading=corpus.reading))
 
 
-def _add_test(corpus: Corpus, other: Corpus, labels: tuple[str, ...], like: Expect) -> None:
-    recordings = [each for each in other.recordings if each.is_test] or other.recordings
-    for each in recordings:
-        each.is_test = True
-        if each.label is None and each.targets is None:
-            remedy = (
-                "Put its RUL file beside it" if other.runs_to_failure else "Label it as the training data is"
-            )
-            missing = f"none of the classes {listed(labels)}" if labels else "no targets"
-            raise InputError(f"The test data at {each.place} has {missing}. {remedy}.")
-    _check_task(other.files, recordings[0], like)
-    unify_spelling(recordings, labels)
-    corpus.recordings = [each for each in corpus.recordings if not each.is_test] + recordings
-    corpus.is_continuous |= other.is_continuous
-    corpus.notes += [note for note in other.notes if note[0] in ("Test targets", "Skipped", "Left out")]
+def _tests(corpus: Corpus, like: Spec) -> list[Recording]:
+    recordings = [each for each in corpus.recordings if each.is_test] or corpus.recordings
+    for each in filter(_is_unlabelled, recordings):
+        remedy = (
+            "Put its RUL file beside it" if corpus.kind == "lives" else "Label it as the training data is"
+        )
+        missing = f"none of the classes {listed(like.classes)}" if like.classes else "no targets"
+        raise InputError(f"The test data at {each.place} has {missing}. {remedy}.")
+    _check_task(corpus, like)
+    return [replace(each, is_test=True) for each in recordings]
 
 
-def _labels(corpus: Corpus, expect: Expect) -> tuple[str, ...]:
+def _is_unlabelled(recording: Recording) -> bool:
+    return recording.label is None and recording.targets is None
+
+
+def _labels(corpus: Corpus, spec: Spec) -> tuple[str, ...]:
     """The class names, or none for regression."""
-    if any(each.label is None and each.targets is None for each in corpus.recordings):
+    problem = f"{corpus.files} has one class only"
+    remedy = "Give a file or a folder for each class, name the labels' column with --label, or save them as y"
+    if any(map(_is_unlabelled, corpus.recordings)):
         words = word_readings(list(dict.fromkeys(each.source for each in corpus.recordings)))
-        offer = choices("--label", {where: classes(names) for where, names in words.items()})
-        raise UnlabelledError(
-            f"{corpus.files} has no labels, so it is one class only. Give a folder with a file or a folder for "
-            "each class, name the labels' column with --label, or save them as y beside x."
-            + (f" If the files' names have the classes, give:{offer}" if offer else "")
-        )
-    _check_task(corpus.files, corpus.recordings[0], expect)
-    found = _classes([each for each in corpus.recordings if not each.is_test] or corpus.recordings, corpus)
-    if len(found) == 1 and not expect.labels:
-        raise InputError(
-            f"{corpus.files} has one class only, {found[0]!r}. A classifier needs two or more: give a folder "
-            "with every class, or say where the labels are, as with --label COLUMN or --label file."
-        )
-    return found and (expect.labels or found)
+        offer = in_doubt(" Its names may have the classes", "--label", {k: some(v) for k, v in words.items()})
+        raise UnlabelledError(f"{problem}, as it has no labels. {remedy}.{offer if words else ''}")
+    _check_task(corpus, spec)
+    found = _classes(corpus)
+    if len(found) == 1 and not spec.classes:
+        raise InputError(f"{problem}, {found[0]!r}. {remedy}.")
+    return found and (spec.classes or found)
 
 
-def _classes(recordings: list[Recording], corpus: Corpus) -> tuple[str, ...]:
-    found = sorted({each.label for each in recordings if each.label is not None})
-    found.sort(key=float if None not in map(as_number, found) else natural_order)  # type: ignore[arg-type]
+def _classes(corpus: Corpus) -> tuple[str, ...]:
+    trained = [each for each in corpus.recordings if not each.is_test] or corpus.recordings
+    found = sorted({each.label for each in trained if each.label is not None})
+    found = sorted(found, key=natural_order) if None in map(as_number, found) else sorted(found, key=float)
     return tuple(dict.fromkeys([*(label for label in corpus.class_order if label in found), *found]))
 
 
-def _of_known_classes(corpus: Corpus, labels: tuple[str, ...]) -> list[Recording]:
-    """Edge Impulse calls a test sample `testing` until someone labels it. Elsewhere, that is a mistake."""
-    known = {None, *labels}
-    strays = [each for each in corpus.recordings if each.label not in known]
-    tested = sum(each.is_test for each in corpus.recordings) or len(corpus.recordings)
-    if strays and (corpus.reading.label != LABEL_INDEX or len(strays) >= tested):
-        raise InputError(
-            f"{strays[0].place}: the class {strays[0].label!r} is not one of the model's ({listed(labels)}). "
-            "Rename it or remove it."
-        )
-    if strays:
-        names = listed((f"{each.source.short_name} ({each.label})" for each in strays), 3)
-        corpus.notes.append(
-            ("Left out", f"{counted(len(strays), 'sample')} of no class that is trained: {names}")
-        )
-    return [each for each in corpus.recordings if each.label in known]
-
-
-def _check_task(name: str, recording: Recording, expect: Expect) -> None:
-    if recording.label is not None and expect.outputs and not expect.labels:
-        raise InputError(f"{name} has classes, and the model predicts quantities. Give data with targets.")
-    if recording.targets is not None:
-        count = recording.targets.shape[-1]
-        if expect.labels or expect.outputs not in (None, count):
-            needed = "is a classifier" if expect.labels else f"has {counted(expect.outputs or 0, 'output')}"
+def _keep_known_classes(corpus: Corpus, labels: tuple[str, ...], spec: Spec) -> None:
+    """Edge Impulse calls a test sample `testing` until someone labels it. Elsewhere, a stray is a mistake."""
+    known, tested = {None, *labels}, sum(each.is_test for each in corpus.recordings)
+    if strays := [each for each in corpus.recordings if each.label not in known]:
+        if corpus.reading.label != LABEL_INDEX or len(strays) >= (tested or len(corpus.recordings)):
             raise InputError(
-                f"{name} has {counted(count, 'target')} a window, and the model {needed}. "
-                "Check that the data and the model belong together."
+                f"{strays[0].place}: the class {strays[0].label!r} is not one of the model's "
+                f"({listed(labels)}). Rename it or remove it."
             )
+        names = listed((f"{each.source.short_name} ({each.label})" for each in strays), 3)
+        spec.note("Left out", f"{counted(len(strays), 'sample')} of no class that is trained: {names}")
+        corpus.recordings = [each for each in corpus.recordings if each.label in known]
+
+
+def _check_task(corpus: Corpus, spec: Spec) -> None:
+    first, outputs = corpus.recordings[0], spec.model.outputs
+    count = None if first.targets is None else first.targets.shape[-1]
+    if (
+        not _is_unlabelled(first)
+        and (spec.classes or outputs)
+        and count != (None if spec.classes else outputs)
+    ):
+        found = f"{counted(count, 'target')} a window" if count else "classes"
+        needed = "is a classifier" if spec.classes else f"predicts {counted(outputs or 0, 'value')}"
+        raise InputError(f"{corpus.files} has {found}, and the model {needed}. Do they belong together?")
 
 
 def load_windows(
@@ -219,59 +186,37 @@ def load_windows(
 
     `y` is None where the data has no labels, or where the model was trained on all of it.
     """
-    before = stored(expect)
-    names = expect.channel_names or before.channels or None
-    expect = replace(expect, channel_names=names, channels=expect.channels or len(names or ()) or None)
-    if expect.reading:
+    if before := expect.reading:
         expect = replace(expect, length=expect.length or before.window, resampled=before.resampled)
+    spec = Spec(options, expect)
     with ExitStack() as open_zips:
         files, beside = list_files(Path(path), open_zips)
         test_files = split_sides(files, files)[1]
-        corpus = read_corpus(test_files or files, beside, options, expect, progress)
-    notes: Notes = [note for note in corpus.notes if note[0] in ("Skipped", "Left out")]
+        corpus = read_corpus(test_files or files, beside, spec, progress)
     if (own_test := [each for each in corpus.recordings if each.is_test]) or test_files:
-        notes.append(("Held out", f"only the test part of {path} is used"))
+        spec.note("Held out", f"only the test part of {path} is used")
     corpus.recordings = [replace(each, is_test=False) for each in own_test or corpus.recordings]
-    if any(each.label is None and each.targets is None for each in corpus.recordings):
+    if any(map(_is_unlabelled, corpus.recordings)):
         corpus.recordings = _unlabelled(corpus.recordings)
-        if expect.labels or expect.outputs:
-            place = f" with --label {before.label}, as in training" if before.label else ""
-            notes.append(
-                (
-                    "No labels",
-                    f"none of the model's were found in {path}{place}. If it has some, give --label",
-                )
-            )
-    _check_task(corpus.files, corpus.recordings[0], expect)
-    unify_spelling(corpus.recordings, expect.labels or corpus.class_order)
-    labels = expect.labels or corpus.class_order or _classes(corpus.recordings, corpus)
-    corpus.notes = notes
-    corpus.recordings = _of_known_classes(corpus, labels)
-    rate_notes: Notes = []
-    rate = settle_rate(corpus.recordings, options, before, before.rate or options.rate, rate_notes)
-    notes += rate_notes if any(length_at(each, rate) != len(each) for each in corpus.recordings) else []
+        if spec.task:
+            place = f" with --label {spec.before.label}, as in training" if spec.before.label else ""
+            spec.note("No labels", f"{path} has none of the model's{place}. If it has some, give --label")
+    _check_task(corpus, spec)
+    _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
+    rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
+    corpus.reading = structs.replace(corpus.reading, rate=rate)
 
-    whole = are_whole(corpus, rate, options, expect)
-    window = options.window or expect.length or (None if whole else sliding_window(corpus, rate))
-    recordings = (
-        complete_takes(corpus, notes) if whole else long_enough(corpus.recordings, window or 0, rate, notes)
-    )
-    if expect.seen is not None:
-        recordings = _unseen(recordings, expect, None if whole else window, rate, notes)
-    recordings = [at_rate(each, rate) for each in recordings]
-    window, hop = window or whole_window(recordings), None
-    if not whole:
-        hop = (
-            options.hop
-            or before.hop
-            or (choose_hop(corpus, recordings, window) if corpus.runs_to_failure else window)
-        )
-        notes.append(("Window", f"{window} samples, one every {hop}"))
-    elif any(len(each) != window for each in recordings):
-        notes.append(("Window", f"each series is resampled to {window} samples"))
-    for topic, text in notes:
-        log.info("%s: %s.", topic, text)
-    return capped(cut(recordings, window, hop, labels), target_cap(corpus, options, before))
+    recordings, sliding = usable(corpus, spec)
+    recordings = [at_rate(each, rate) for each in _unseen(recordings, sliding, rate, spec)]
+    window, hop = sliding or spec.window or whole_window(recordings), None
+    if sliding:
+        usual = choose_hop(corpus, recordings, window) if corpus.kind == "lives" else window
+        hop = options.hop or spec.before.hop or usual
+    if any(len(each) != window for each in recordings):
+        spec.note("Window", f"{window} samples, {f'one every {hop}' if hop else 'each a series, resampled'}")
+    for topic, text in (note for note in spec.notes if note[0] not in ("Dropped", "Layout", "Targets")):
+        logging.getLogger("hil").info("%s: %s.", topic, text)
+    return capped(cut(recordings, window, hop, labels), target_cap(corpus, spec))
 
 
 def _unlabelled(recordings: list[Recording]) -> list[Recording]:
@@ -279,19 +224,19 @@ def _unlabelled(recordings: list[Recording]) -> list[Recording]:
 
 
 def _unseen(
-    recordings: list[Recording], model: Expect, window: int | None, rate: float | None, notes: Notes
+    recordings: list[Recording], window: int | None, rate: float | None, spec: Spec
 ) -> list[Recording]:
     """What the model was not trained on. Failing that, everything, with no labels to be scored against."""
-    assert model.seen is not None
-    marks = trained_on([each.values for each in recordings], model.seen)
-    known = [each for each, marked in zip(recordings, marks, strict=True) if marked.any()]
-    parts = [
-        part for pair in zip(recordings, marks, strict=True) for part in clear_parts(*pair, window is None)
-    ]
+    if spec.model.seen is None:
+        return recordings
+    marks = dict(
+        zip(recordings, trained_on([each.values for each in recordings], spec.model.seen), strict=True)
+    )
+    parts = (part for each, marked in marks.items() for part in clear_parts(each, marked, not window))
     fresh = [each for each in parts if each.last_window_only or length_at(each, rate) >= (window or 0)]
     if not fresh:
-        notes.append(("Not scored", "the model was trained on this data, so its labels would prove nothing"))
-    elif known:
-        what = f"what the model was trained on, in {len(known):,} of {counted(len(recordings), 'recording')}"
-        notes.append(("Left out", f"{what}, such as {known[0].place}"))
+        spec.note("Not scored", "the model was trained on this data, so its labels would prove nothing")
+    elif known := [each for each, marked in marks.items() if marked.any()]:
+        where = f"{len(known):,} of {counted(len(recordings), 'recording')}, such as {known[0].place}"
+        spec.note("Left out", f"what the model was trained on, in {where}")
     return fresh or _unlabelled(recordings)

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
+from hil.data.columns import TAKE, WHO
 from hil.data.sources import Source
-from hil.data.spec import TAKE, WHO
 from hil.data.wording import class_key, class_name, words_in
 
 PLACE = re.compile(r"(folder)(?::(-?[1-9]\d*))?|(file)(?::([1-9]\d*)(?:-([1-9]\d*))?)?")
@@ -37,17 +37,20 @@ def names_at(files: Sequence[Source], where: str, known: Sequence[str] = ()) -> 
     return [_spelled(file, known) or phrase for file, phrase in zip(files, phrases, strict=True)]
 
 
+def is_column(where: str | None) -> bool:
+    """Whether `--label` or `--group` names a column."""
+    return bool(where and where != "none" and not PLACE.fullmatch(where))
+
+
 def is_session(name: str) -> bool:
     return bool(_SESSION.fullmatch(name) or SIDE.fullmatch(name))
 
 
 def folder_readings(files: Sequence[Source]) -> Readings:
     """The levels of folders that could be classes."""
-    levels = range(1, max(len(file.folders) for file in files) + 1)
-    readings = {f"folder:{level}": names_at(files, f"folder:{level}") for level in levels}
-    return _distinct(
-        {at: names for at, names in readings.items() if not all(map(is_session, filter(None, names)))}
-    )
+    places = (f"folder:{level + 1}" for level in range(max(len(file.folders) for file in files)))
+    readings = ((where, names_at(files, where)) for where in places)
+    return _distinct({at: names for at, names in readings if not all(map(is_session, filter(None, names)))})
 
 
 def file_readings(files: Sequence[Source]) -> Readings:
@@ -73,7 +76,7 @@ def word_readings(files: Sequence[Source]) -> Readings:
 
 def recurring_names(files: Sequence[Source], classes: Sequence[set[str]]) -> list[str] | None:
     """The folder or word that recurs across the files' `classes`. A name comes before a take's number."""
-    fields = defaultdict(lambda: [""] * len(files))
+    fields: dict[tuple[int, int], list[str]] = defaultdict(lambda: [""] * len(files))
     for index, (file, own) in enumerate(zip(files, classes, strict=True)):
         spent = {word.casefold() for label in own for word in words_in(label)} if len(own) == 1 else set()
         words = words_in(_NUMBERED.sub(r"\1\2", _DATE.sub(r"\1\2\3", _stem(file))).casefold())
@@ -92,7 +95,7 @@ def recurring_names(files: Sequence[Source], classes: Sequence[set[str]]) -> lis
 
 
 def _recurs(names: Sequence[str], classes: Iterable[Iterable[str]]) -> bool:
-    seen_with = defaultdict(set)
+    seen_with: dict[str, set[str]] = defaultdict(set)
     for name, own in zip(names, classes, strict=True):
         seen_with[name].update(own if name else ())
     return len(seen_with.keys() - {""}) > 1 and any(len(each) > 1 for each in seen_with.values())

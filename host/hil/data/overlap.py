@@ -1,7 +1,7 @@
 """Finds the stretches that recordings share, from their samples alone.
 
 Equal values prove nothing by themselves: a quiet sensor repeats them all day. A match by chance soon breaks
-off at both ends, and a copy runs on to the end of a recording. So the search asks for longer and longer
+off, and a copy runs on to the ends of the recordings. So the search asks for longer and longer
 matches, until chance gives none.
 """
 
@@ -32,7 +32,7 @@ def stretches(mask: np.ndarray) -> np.ndarray:
 
 
 class Tokens:
-    """Recordings end to end, with a hash for each run of equal samples. So a flat signal is never a match."""
+    """Recordings end to end, with a hash for each run of equal samples."""
 
     def __init__(self, recordings: Sequence[np.ndarray]) -> None:
         samples = np.concatenate(recordings, dtype=np.float32)
@@ -84,7 +84,7 @@ class Overlaps:
     def spread(self, marked: np.ndarray) -> np.ndarray:
         """The marked samples, and every copy of one."""
         marked, count = marked.copy(), -1
-        while self.links and count < (count := np.count_nonzero(marked)):
+        while self.links and count < (count := int(np.count_nonzero(marked))):
             for start, stop, copy_start, copy_stop in (*reversed(self.links), *self.links):
                 one, other = marked[start:stop], marked[copy_start:copy_stop]
                 if len(one) == len(other):
@@ -100,22 +100,31 @@ def find_overlaps(recordings: Sequence[np.ndarray]) -> Overlaps:
     match, total = 1, len(tokens.hashes)
     # What chance repeats in a part of the data, it repeats in the whole.
     for count in sorted({min(TRIAL_TOKENS, total), total}):
-        thinned = np.empty((0, 4), int)
-        while True:
-            earlier, later = _repeats(tokens, match, count)
-            if match == 1:
-                thinned, rest = _thinned(tokens, earlier, later)
-                earlier, later = earlier[rest], later[rest]
-            earlier, later, length = _runs(tokens, earlier, later, match)
-            breaks = _breaks(tokens, earlier, later, length)
-            by_chance = length[(breaks == 2) & (length < LONGEST_MATCH)]
-            if not len(by_chance):
-                break
-            match = min(max(int(by_chance.max()) + 1, match * 3 // 2), LONGEST_MATCH)
-    copied = length >= np.array([0, min(SPLICE, 2 * match + 8), SPLICE])[breaks]
-    copied &= ~_is_pattern(tokens, earlier, later, length)
-    links = np.column_stack([earlier, earlier + length, later, later + length])[copied]
-    return Overlaps(tokens.origins, tokens.starts[np.vstack([links, thinned])].tolist(), match)
+        links, by_chance = _search(tokens, match, count)
+        thinned = links[links[:, 1] - links[:, 0] != links[:, 3] - links[:, 2]]
+        while by_chance:
+            # With a margin, as the longest match by chance may lie at a recording's end.
+            match = min(max(by_chance + 1 + by_chance // 2, match * 3 // 2), LONGEST_MATCH)
+            links, by_chance = _search(tokens, match, count)
+            links = np.vstack([links, thinned])
+    return Overlaps(tokens.origins, tokens.starts[links].tolist(), match)
+
+
+def _search(tokens: Tokens, match: int, count: int) -> tuple[np.ndarray, int]:
+    """The links of `match` tokens or more among the first `count`, and the longest match by chance."""
+    earlier, later = _repeats(tokens, match, count)
+    thinned, rest = _thinned(tokens, earlier, later) if match == 1 else (np.empty((0, 4), int), slice(None))
+    earlier, later, length = _runs(tokens, earlier[rest], later[rest], match)
+    broken = _is_broken(tokens, earlier, later, length)
+    # A recording that ends as it began is no copy of itself.
+    owners = (np.searchsorted(tokens.origins, tokens.starts[at[~broken]], "right") for at in (earlier, later))
+    broken[~broken] = np.equal(*owners)
+    if by_chance := int(length.max(where=broken & (length < LONGEST_MATCH), initial=0)):
+        return thinned, by_chance
+    copied = (~broken | (length >= SPLICE)) & ~_is_pattern(tokens, earlier, later, length)
+    return np.vstack(
+        [np.column_stack([earlier, earlier + length, later, later + length])[copied], thinned]
+    ), 0
 
 
 def _repeats(tokens: Tokens, match: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -138,9 +147,9 @@ def _runs(tokens: Tokens, earlier: np.ndarray, later: np.ndarray, match: int) ->
     return earlier[first], later[first], np.diff(first, append=len(later)) + match - 1
 
 
-def _breaks(tokens: Tokens, earlier: np.ndarray, later: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """At how many of its two ends each run is followed by samples that differ."""
-    breaks = np.zeros(len(length), np.int8)
+def _is_broken(tokens: Tokens, earlier: np.ndarray, later: np.ndarray, length: np.ndarray) -> np.ndarray:
+    """Whether the samples beyond either end of each run differ."""
+    broken = np.zeros(len(length), bool)
     for offset, border, far_border in (-1, 1, 0), (length, 0, 1):
         one, other = earlier + offset, later + offset
         ends = tokens.is_first[one + border] | tokens.is_first[other + border]
@@ -149,19 +158,20 @@ def _breaks(tokens: Tokens, earlier: np.ndarray, later: np.ndarray, length: np.n
         # A cut may have shortened the first or last run of equal samples.
         values = (tokens.rows.take(tokens.starts[each[outermost]], mode="clip") for each in (one, other))
         same[outermost] = np.equal(*values)
-        breaks += ~(ends | same)
-    return breaks
+        broken |= ~(ends | same)
+    return broken
 
 
 def _is_pattern(tokens: Tokens, earlier: np.ndarray, later: np.ndarray, length: np.ndarray) -> np.ndarray:
-    """Whether each run is of a signal that repeats itself, as a test tone or a square wave does."""
+    """Whether each run is of a signal that repeats itself, as a flat one or a test tone does."""
     periodic = np.zeros(len(tokens.hashes), bool)
     cycles = length >= 3 * (later - earlier)
     for start, stop in zip(earlier[cycles].tolist(), (later + length)[cycles].tolist(), strict=True):
-        periodic[start:stop] = True
+        periodic[max(start - 1, 0) : stop + 1] = True
     heads = np.sort(tokens.hashes[later[:, None] + np.arange(LONGEST_MATCH) % length[:, None]])
     distinct = 1 + np.count_nonzero(np.diff(heads), axis=1)
-    return periodic[earlier] | periodic[later] | (5 * distinct < np.minimum(length, LONGEST_MATCH))
+    flat = (length == 1) & (tokens.starts[later + 1] - tokens.starts[later] > 1)
+    return periodic[earlier] | periodic[later] | flat | (8 * distinct < np.minimum(length, LONGEST_MATCH))
 
 
 def _thinned(tokens: Tokens, earlier: np.ndarray, later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,14 +4,14 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from fractions import Fraction
 from shlex import quote
+from statistics import median
 
 import numpy as np
 
-from hil.data.options import DataOptions
-from hil.data.reading import Reading
 from hil.data.recording import Recording
 from hil.data.sources import Source
-from hil.data.wording import Notes, counted, listed
+from hil.data.spec import Spec
+from hil.data.wording import counted, listed
 from hil.errors import InputError
 
 TOLERANCE = 1.02
@@ -20,17 +20,15 @@ UNITLESS_TOLERANCE = 1.1
 MOST_UPSAMPLING = 100
 
 
-def settle_rate(
-    recordings: list[Recording], options: DataOptions, earlier: Reading, wanted: float | None, notes: Notes
-) -> float | None:
+def settle_rate(recordings: list[Recording], spec: Spec, wanted: float | None) -> float | None:
     """Gives each recording its rate, and returns `wanted` or else the lowest, which all can supply."""
-    sources = {recording.source for recording in recordings}
-    for pattern, _ in options.file_rates:
+    sources = {each.source for each in recordings}
+    for pattern, _ in spec.flags.file_rates:
         if not any(_matches(source, pattern) for source in sources):
             raise InputError(f"--rate names {pattern}, and no file or folder of the data has that name.")
     given, remembered = (
         {source: rate for pattern, rate in rates for source in sources if _matches(source, pattern)}
-        for rates in (options.file_rates, earlier.file_rates)
+        for rates in (spec.flags.file_rates, spec.before.file_rates)
     )
     for each in recordings:
         each.rate = given.get(each.source) or each.rate or remembered.get(each.source)
@@ -38,31 +36,28 @@ def settle_rate(
     _check_unitless(silent)
     stated = sorted(each.rate for each in recordings if each.rate)
     lowest = [rate for rate in stated if rate <= stated[0] * TOLERANCE]
-    assumed = options.rate or earlier.rate
-    if silent and not assumed and (given or len(lowest) < len(stated)):
+    assumed = spec.flags.rate or spec.before.rate
+    if silent and not assumed and (given or lowest != stated):
         raise InputError(
-            f"{silent[0].source.name} doesn't state its sample rate, and other files have {_rates(stated)} Hz. "
-            f"Give that of the files that state none, as in --rate {stated[0]:.4g}"
+            f"{silent[0].source.name} doesn't state its sample rate, and other files have {_rates(stated)} "
+            f"Hz. Give that of the files that state none, as in --rate {_rounded(stated[0]):g}"
         )
-    rate = wanted or (float(f"{lowest[len(lowest) // 2]:.6g}") if lowest else None)
-    if rate is None:
-        notes.append(("Rate", "not stated, so all files are taken to have the same; give --rate to store it"))
+    if not (rate := wanted or (lowest and _rounded(median(lowest)))):
         return None
-    if not wanted and abs(rate - (rounded := float(f"{rate:.3g}"))) > 0 and rate % 1:
-        rate = rounded
     for each in silent:
         each.rate = assumed or rate
-    text = f"{rate:g} Hz" + (", taken to hold for the files that state none" if silent and stated else "")
-    if others := [each for each in recordings if _factor(each, rate) != 1]:
-        rates = sorted(each.rate or rate for each in others)
-        text += f"; {counted(len(others), 'recording')} at {_rates(rates)} Hz filtered and resampled to it"
-        text += ", which adds no high frequencies to the slower ones" if rates[0] < rate else ""
-    notes.append(("Rate", text))
+    if others := sorted(each.rate for each in recordings if each.rate and _factor(each, rate) != 1):
+        caveat = "; the slower ones lack its highest frequencies" if others[0] < rate else ""
+        spec.note("Resampled", f"{counted(len(others), 'recording')} from {_rates(others)} Hz{caveat}")
     return rate
 
 
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.3g}") if rate < 1000 else float(round(rate))
+
+
 def _rates(rates: list[float]) -> str:
-    return listed(dict.fromkeys(f"{float(f'{rate:.3g}'):g}" for rate in rates), 6)
+    return listed(dict.fromkeys(f"{_rounded(rate):g}" for rate in rates), 6)
 
 
 def _matches(source: Source, pattern: str) -> bool:

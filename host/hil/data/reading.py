@@ -25,4 +25,4 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     layout: str | None = None
     blank_lines: str | None = None
     pinned: tuple[tuple[str, str], ...] = ()
-    """The split's exceptions to its rule, as (a hashed name, its side), which retraining keeps."""
+    """What retraining must know to move no recording across the split, as (a hashed name, its side)."""

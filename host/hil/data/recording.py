@@ -1,13 +1,12 @@
 """Stretches of signal with their labels, not yet split or cut."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from hil.data.options import DataOptions, Expect
 from hil.data.reading import Reading
 from hil.data.sources import Source
-from hil.data.wording import Notes
 
 MAX_WHOLE_NUMBER_CLASSES = 64
 
@@ -31,6 +30,8 @@ class Recording:
     is_test: bool = False
     origin: int = 0
     """Where it starts when all recordings are laid end to end."""
+    signal: int | None = None
+    """A number that it shares with its copies, and with the recordings that it overlaps."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,8 +41,7 @@ class Recording:
         return slice(self.origin, self.origin + len(self))
 
     def part(self, start: int, stop: int) -> "Recording":
-        by_sample = self.targets is not None and self.targets.ndim == 2
-        targets = self.targets[start:stop] if self.targets is not None and by_sample else self.targets
+        targets = self.targets if self.targets is None or self.targets.ndim == 1 else self.targets[start:stop]
         return replace(self, values=self.values[start:stop], targets=targets, origin=self.origin + start)
 
 
@@ -51,35 +51,22 @@ class Corpus:
 
     recordings: list[Recording]
     reading: Reading
-    notes: Notes = field(default_factory=list)
-    is_ready_cut: bool = False
-    """Whether the files hold series that were cut before they were saved."""
-    is_continuous: bool = False
-    """Whether the recordings are stretches of a longer signal, and so no takes of one event each."""
-    runs_to_failure: bool = False
+    kind: Literal["series", "takes", "stretches", "lives"]
+    """Series were cut before they were saved. A take may be one event, and a stretch is part of a longer
+    signal. A life runs until a machine fails."""
     class_order: tuple[str, ...] = ()
     files: str = ""
 
 
 def looks_like_classes(answers: np.ndarray) -> bool:
     """Whether numbers are a few whole values that repeat or count from 0 or 1, as class numbers do."""
-    if answers.ndim > 1 or (answers % 1 > 0).any():
+    if answers.ndim > 1 or (answers != np.floor(answers))[~np.isnan(answers)].any():
         return False
     distinct = np.unique(answers[~np.isnan(answers)]).tolist()
     if not 0 < len(distinct) <= MAX_WHOLE_NUMBER_CLASSES:
         return False
     counting = distinct[0] in (0, 1) and distinct[-1] - distinct[0] < len(distinct)
     return counting or len(distinct) <= max(3, answers.size // 2)
-
-
-def stated_task(options: DataOptions, expect: Expect) -> str | None:
-    """The flag decides, and then the model."""
-    by_model = "classification" if expect.labels else "regression" if expect.outputs else None
-    return options.task or by_model or stored(expect).task
-
-
-def stored(expect: Expect) -> Reading:
-    return expect.reading or Reading()
 
 
 def changes(values: np.ndarray) -> np.ndarray:

@@ -1,66 +1,52 @@
 """Run-to-failure tables, as in NASA's C-MAPSS: a unit, its cycle, then sensors, until the unit fails."""
 
 import re
-from itertools import pairwise
+from dataclasses import replace
 
 import numpy as np
 
+from hil.data.columns import label_columns
 from hil.data.formats.contents import Sheet, is_unnamed
 from hil.data.formats.delimited import read_delimited
-from hil.data.logs import dropped_note
-from hil.data.options import DataOptions, Expect
-from hil.data.reading import Reading
-from hil.data.recording import Corpus, Recording, changes, stated_task
+from hil.data.logs import read_logs
+from hil.data.recording import Corpus, changes
 from hil.data.sides import is_test_name, names_a_side
 from hil.data.sources import Source
-from hil.data.spec import choose_channels, label_columns
+from hil.data.spec import Spec
 from hil.data.wording import counted, plain_name
 from hil.errors import InputError
 
 
-def is_run_to_failure(sheet: Sheet, options: DataOptions, expect: Expect) -> bool:
-    labels = [plain_name(options.label)] if options.label else list(map(plain_name, label_columns([sheet])))
-    if len(sheet.names) < 3 or sheet.words or labels not in ([], ["rul"]) or options.rows == "series":
+def is_run_to_failure(sheet: Sheet, spec: Spec) -> bool:
+    labels = list(map(plain_name, [spec.flags.label] if spec.flags.label else label_columns(sheet)))
+    if min(sheet.values.shape) < 3 or sheet.words or labels not in ([], ["rul"]):
         return False
     named = is_unnamed(*sheet.names) or labels or re.search("unit|engine|cycle", str(sheet.names[:2]).lower())
-    if not named or stated_task(options, expect) == "classification" or len(sheet.values) < 3:
+    if not named or spec.task == "classification" or spec.flags.rows == "series":
         return False
-    unit, cycle = sheet.values[:, 0], sheet.values[:, 1]
-    same, steps = np.diff(unit) == 0, np.diff(cycle)
+    same, steps = np.diff(sheet.values[:, 0]) == 0, np.diff(sheet.values[:, 1])
     if same.mean() < 0.8 or (steps[~same] > 0).any() or (steps[same] == 1).mean() <= 0.95:
         return False
-    units = len(changes(unit)) + 1
-    return units == len(np.unique(unit)) and (units > 1 or bool(expect.outputs))
+    units = np.count_nonzero(~same) + 1
+    return bool(units == len(np.unique(sheet.values[:, 0])) and (units > 1 or spec.model.outputs))
 
 
-def read_run_to_failure(sheet: Sheet, answers: Source | None, options: DataOptions, expect: Expect) -> Corpus:
+def read_run_to_failure(sheet: Sheet, answers: Source | None, spec: Spec) -> Corpus:
     """Test units stop before they fail, and `answers` says how long each had left."""
-    label = next(iter(label_columns([sheet])), None)
-    roles = {sheet.names[0]: "the unit", sheet.names[1]: "the cycle"} | (
-        {label: "the label"} if label else {}
-    )
-    unit, cycle, *given = sheet.numbers(list(map(sheet.column, roles))).T
-    units = list(pairwise([0, *changes(unit).tolist(), len(unit)]))
-    names, dropped = choose_channels([(sheet, 0, len(unit))], roles, options, expect, classes=False)
-    values = sheet.numbers(list(map(sheet.column, names)))
-    is_test = is_test_name(sheet.source)
+    label, is_test = next(iter(label_columns(sheet)), None), is_test_name(sheet.source)
     answers = answers if not label and (is_test or not names_a_side(sheet.source)) else None
-    stops_early = not label and (is_test or answers is not None)
-    left = _remaining_lives(answers, sheet, len(units)) if answers else np.zeros(len(units), np.float32)
-    recordings = []
-    for (start, stop), at_end in zip(units, left, strict=True):
-        life = given[0][start:stop] if given else cycle[stop - 1] - cycle[start:stop] + at_end
-        name = f"unit {sheet.text(start, 0)}"
-        each = Recording(sheet.source, f"{sheet.place(start)} ({name})", values[start:stop], group=name)
-        each.targets = None if stops_early and not answers else life[:, None]
-        each.last_window_only = stops_early
-        recordings.append(each)
-    note = ("Labels", f"from {label}" if label else "cycles until each unit's last row")
-    note = ("Test targets", f"{answers.name}, for the last window of each unit") if answers else note
-    reading = Reading(label, channels=names)
-    return Corpus(
-        recordings, reading, [note, *dropped_note(dropped)], is_continuous=True, runs_to_failure=True
-    )
+    if not label:
+        unit, cycle = sheet.numbers([0, 1]).T
+        ends = np.append(changes(unit), len(unit))
+        failures = cycle[ends - 1] + (_remaining_lives(answers, sheet, len(ends)) if answers else 0)
+        sheet = sheet.with_column("rul", np.repeat(failures, np.diff(ends, prepend=0)) - cycle)
+        spec.note("Targets", f"the cycles left, by {answers.name}" if answers else "the cycles left")
+    flags = replace(spec.flags, task="regression", group="1", blank_lines="ignore")
+    sheet = replace(sheet, names=("unit", "cycle", *sheet.names[2:]))
+    corpus = read_logs([sheet], label or "rul", replace(spec, flags=flags))
+    for each in corpus.recordings if not label and (is_test or answers) else ():
+        each.last_window_only, each.targets = True, each.targets if answers else None
+    return replace(corpus, kind="lives")
 
 
 def _remaining_lives(source: Source, test: Sheet, units: int) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Finds a set's own test files, and the files that go with another."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from hil.data.sources import Source
-from hil.data.wording import listed, plain_name, words_in
+from hil.data.wording import listed, plain_name
 from hil.errors import InputError
 
 _TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])", re.I)
@@ -77,16 +78,13 @@ def remaining_life_files(files: list[Source], beside: list[Source]) -> dict[Sour
 
 def refuse_a_file_for_each_axis(files: list[Source]) -> None:
     """As UCI HAR has them. Their names would make the axes classes."""
-    axes: dict[object, dict[str, Source]] = {}
+    axes: dict[object, list[str]] = defaultdict(list)
     for file in files:
-        words = [word.lower() for word in words_in(plain_name(file.path.stem))]
-        for at in (
-            at for at, word in enumerate(words) if word in "xyz" and len(word) == 1 and len(words) > 1
-        ):
-            axes.setdefault((file.path.parent, *words[:at], "*", *words[at + 1 :]), {})[words[at]] = file
-    for found in (found for found in axes.values() if len(found) == 3):
+        name, count = re.subn(r"\b[xyz]\b", "*", plain_name(file.path.stem), count=1)
+        axes[file.path.parent, name, file.suffix] += [file.name] if count and name != "*" else []
+    for names in (names for names in axes.values() if len(names) == 3):
         raise InputError(
-            f"{listed(file.name for file in found.values())} look like a file for each axis, as in UCI HAR, which "
-            "hil doesn't read. Stack them as x, (windows, time, channels), and save that with the labels y and "
-            "the subjects as groups in one .npz. If the letters are classes, give --label file."
+            f"{listed(names)} look like a file for each axis, as in UCI HAR, which hil doesn't read. Stack "
+            "them as x, (windows, time, channels), and save that in an .npz with the labels as y and the "
+            "subjects as groups. If the letters are classes, give --label file."
         )

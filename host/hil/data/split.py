@@ -1,97 +1,163 @@
 """Holds out test data so that no sample is on both sides, and new files move no old ones.
 
 A side follows from a name alone, whatever else is in the data. Where that would leave a class untested or
-untrained, the exception is pinned, and retraining keeps the pins.
+untrained, the exception is pinned, as is each group and file of a small set, and retraining keeps the pins.
 """
 
 import hashlib
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from hil.data.overlap import Overlaps, stretches
-from hil.data.recording import Recording
-from hil.data.wording import Notes, counted, listed, natural_order
+from hil.data.rate import length_at
+from hil.data.recording import Corpus, Recording
+from hil.data.spec import Spec
+from hil.data.wording import counted, listed, natural_order
 from hil.errors import InputError
 
-TEST_SHARE = 0.2
-MOST_TESTED, LEAST_TESTED = 0.7, 0.15
+TEST_SHARE, LEAST_TESTED, MOST_TESTED = 0.2, 0.15, 0.7
+MOST_PINNED = 2000
 MOST_REPEATED = 0.25
 """The share of a set's own test series that may be repeats, which are then not trained on."""
+Places = dict[Recording, tuple[Recording, int]]
 
 
 @dataclass
 class Split:
-    train: list[Recording] = field(default_factory=list)
-    test: list[Recording] = field(default_factory=list)
+    train: list[Recording]
+    test: list[Recording]
     how: list[str] = field(default_factory=list)
     pinned: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
-class _Unit:
-    """Recordings that stay on one side."""
+class _Unit(NamedTuple):
+    """What stays on one side. Its name decides which."""
 
+    key: str
     name: str
-    members: list[Recording]
-    pin: str
-    is_test: bool = False
 
 
-Naming = Callable[[Recording], tuple[object, str]]
-"""Gives a recording's unit, and the name that decides its side."""
+def make_split(corpus: Corpus, overlaps: Overlaps, window: int | None, spec: Spec) -> Split:
+    """`window` is None where each recording is one window, which can't be divided."""
+    recordings, places = corpus.recordings, _places(corpus.recordings, overlaps)
+    for each, (lead, _) in places.items():
+        each.signal = lead.origin + 1
+    split = Split([e for e in recordings if not e.is_test], [e for e in recordings if e.is_test])
+    if split.train and split.test:
+        _check_own_split(split, overlaps, corpus.kind == "series", spec)
+    else:
+        split = _hold_out(corpus, places, window, spec)
+    # Whatever made the split, this takes every test sample out of the training data.
+    tested = _shared_with(split.test, overlaps)
+    if touched := [each for each in split.train if tested[each.span].any()]:
+        what = f"{'parts of ' if window else ''}{counted(len(touched), 'training recording')}"
+        spec.note("Left out", f"{what} that the test data repeats, such as {touched[0].place}")
+    split.train = [part for each in split.train for part in clear_parts(each, tested[each.span], not window)]
+    trained = {each.label for each in split.train if length_at(each, corpus.reading.rate) >= (window or 0)}
+    for each in (each for each in touched if each.label not in trained):
+        raise InputError(
+            f"{each.place} and the rest of its class repeat samples of the test data, which leaves nothing "
+            "to train on. Check that no recording was saved under two classes, or record more."
+        )
+    return split
 
 
-def hold_out(
-    recordings: list[Recording],
-    overlaps: Overlaps,
-    window: Callable[[Recording], int] | None,
-    pinned: dict[str, str],
-    ready_cut: bool,
-    strict: bool,
-) -> Split:
-    """Each class by the largest units that it has several of: groups, files, recordings, stretches of time.
+def clear_parts(recording: Recording, marked: np.ndarray, whole: bool) -> list[Recording]:
+    """The parts of a recording that have no marked sample. A `whole` one can't be divided."""
+    if not marked.any():
+        return [recording]
+    return [] if whole or recording.last_window_only else [recording.part(*at) for at in stretches(~marked)]
 
-    `window` gives a window's length in a recording's own samples, unless each recording is one window.
-    """
-    split, places = Split(pinned=dict(pinned)), _timelines(recordings, overlaps)
-    counters: dict[object, Iterator[int]] = defaultdict(lambda: count(1))
-    numbers = {each: next(counters[each.source, each.label]) for each in recordings}
-    levels: dict[str, Naming] = {
-        "group": lambda each: (each.group or each.source, each.group or _file_name(each)),
-        "file": lambda each: (each.source, _file_name(each)),
-        # Saved windows come in any order, so only their samples can name them.
-        "recording": lambda each: (
-            each,
-            _digest(each.values.tobytes()) + "x" if ready_cut else str(numbers[each]),
-        ),
-    }
-    rest = recordings
-    for level, naming in levels.items():
-        if level == "group" and not any(each.group for each in rest):
-            continue
-        rest = _settle(split, level, _units(rest, level, naming, places), rest)
-        if rest and level == "group" and strict:
+
+def _shared_with(recordings: list[Recording], overlaps: Overlaps) -> np.ndarray:
+    marked = np.zeros(overlaps.origins[-1], bool)
+    for each in recordings:
+        marked[each.span] = True
+    return overlaps.spread(marked)
+
+
+def _check_own_split(split: Split, overlaps: Overlaps, ready_cut: bool, spec: Spec) -> None:
+    remedy = "Test on other recordings, or give all the data as one set, for hil to split."
+    trained = _shared_with(split.train, overlaps)
+    leaky = [each for each in split.test if trained[each.span].any()]
+    repeats = ready_cut and all(trained[each.span].all() for each in leaky)
+    if leaky and not (repeats and len(leaky) <= MOST_REPEATED * len(split.test)):
+        shared = _shared_with(leaky[:1], overlaps)
+        original = next(each for each in split.train if shared[each.span].any())
+        raise InputError(
+            f"{len(leaky):,} of {counted(len(split.test), 'test recording')} share samples with the training "
+            f"data, as {leaky[0].place} does with {original.place}. {remedy}"
+        )
+    both = {each.group for each in split.train} & {each.group for each in split.test if each.group}
+    if both and spec.flags.group not in (None, "none"):
+        raise InputError(f"The test data has groups of the training data: {listed(map(str, both))}. {remedy}")
+
+
+def _hold_out(corpus: Corpus, places: Places, window: int | None, spec: Spec) -> Split:
+    """Each class by the largest units that it has several of: groups, files, recordings, or else in time."""
+    split, rest = Split([], [], pinned=dict(spec.before.pinned)), corpus.recordings
+    if spec.flags.group != spec.before.group:
+        split.pinned.clear()
+    files = {each: _file(places[each][0]) for each in rest}
+    if spec.flags.group != "none" and any(each.group for each in rest):
+        # A copy goes with its original, unless the user has said where it belongs.
+        groups = {each: (each if spec.flags.group else places[each][0]).group for each in rest}
+        # Files that were split before their groups showed stay where they are.
+        old = {each for each, file in files.items() if _pin("file", file) in split.pinned}
+        units = {e: _Unit(name, name) if name else files[e] for e, name in groups.items() if e not in old}
+        old.update(_settle(split, "group", units))
+        if (rest := [each for each in rest if each in old]) and spec.flags.group:
             raise InputError(
-                f"With each group on one side, {_class_of(rest[0])} can't be both trained on and tested: see "
-                f"{rest[0].group}. Record it in another group, or choose another --group."
+                f"With each group on one side, {_class_of(rest[0])} can't be both trained on and tested. "
+                f"Record it in another group than {rest[0].group}, or change --group."
             )
-    by_timeline = defaultdict(list)
+    rest = _settle(split, "file", {each: files[each] for each in rest})
+    counters: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+    units = {}
+    for each in dict.fromkeys(places[each][0] for each in rest):
+        # Saved windows come in any order, so only their samples can name them.
+        key = _digest(each.values.tobytes()) if corpus.kind == "series" else f"{_file(each).key}/{each.label}"
+        number = next(counters[key])
+        units[each] = _Unit(f"{key}/{number}", f"{key}{number}x" if corpus.kind == "series" else str(number))
+    rest = _settle(split, "recording", {each: units[places[each][0]] for each in rest})
+    signals = defaultdict[Recording, dict[Recording, int]](dict)
     for each in rest:
-        by_timeline[places[each][0]].append(each)
-    for members in by_timeline.values():
-        _divide(split, members, [places[each][1] for each in members], window)
+        signals[places[each][0]][each] = places[each][1]
+    for lead, starts in signals.items():
+        _divide(split, starts, window and -(-window * len(lead) // length_at(lead, corpus.reading.rate)))
     if rest:
         which = listed(dict.fromkeys(each.label or "the data" for each in rest))
         split.how.append(
-            f"held out the last {TEST_SHARE:.0%} of the only recording of {which}; a second would test more fairly"
+            f"held out the last fifth of the only recording of {which}; a second would be fairer"
         )
     return split
+
+
+def _places(recordings: list[Recording], overlaps: Overlaps) -> Places:
+    """For each recording, the longest of its class that it overlaps, through others too, and its offset."""
+    origins, neighbours = overlaps.origins.tolist(), defaultdict(list)
+    for start, _, copy_start, _ in overlaps.links:
+        one, other = (recordings[bisect_right(origins, at) - 1] for at in (start, copy_start))
+        if one.label == other.label:
+            shift = (start - one.origin) - (copy_start - other.origin)
+            neighbours[one].append((other, shift))
+            neighbours[other].append((one, -shift))
+    places: Places = {}
+    for lead in sorted(recordings, key=len, reverse=True):
+        waiting = [(lead, 0)]
+        for each, start in waiting:
+            if each not in places:
+                places[each] = lead, start
+                waiting += [(other, start + shift) for other, shift in neighbours.get(each, ())]
+    return places
 
 
 def _digest(content: bytes | str) -> str:
@@ -99,138 +165,70 @@ def _digest(content: bytes | str) -> str:
     return hashlib.blake2b(data, digest_size=6).hexdigest()
 
 
-def _file_name(recording: Recording) -> str:
+def _file(recording: Recording) -> _Unit:
     source = recording.source
-    name = "/".join((*source.folders[-1:], source.path.stem)).casefold()
-    return name.replace((recording.label or "").casefold(), "", 1).lstrip("/")
+    return _Unit("/".join((*source.folders, source.path.name)), source.path.stem.casefold())
 
 
 def _is_test(name: str) -> bool:
     """Takes 2, 7, 12 and so on, which is a fifth of even a few. Other names go by their hash."""
     numbers = re.findall(r"[0-9]+(?![^\W_])", name)
-    if len(numbers) == 1 and len(numbers[0]) < 5:
-        return int(numbers[0]) % 5 == 2
-    return int(_digest(name), 16) % 5 == 2
+    return (int(numbers[0]) if len(numbers) == 1 and len(numbers[0]) < 5 else int(_digest(name), 16)) % 5 == 2
 
 
-def _timelines(recordings: list[Recording], overlaps: Overlaps) -> dict[Recording, tuple[int, int]]:
-    """For each recording, the signal of its class that it was cut from, and where in that it starts."""
-    origins = overlaps.origins.tolist()
-    at_origin = {each.origin: each for each in recordings}
-    neighbours = defaultdict(list)
-    for start, _, copy_start, _ in overlaps.links:
-        one, other = (at_origin[origins[bisect_right(origins, at) - 1]] for at in (start, copy_start))
-        if one.label == other.label:
-            shift = (start - one.origin) - (copy_start - other.origin)
-            neighbours[one].append((other, shift))
-            neighbours[other].append((one, -shift))
-    places: dict[Recording, tuple[int, int]] = {}
-    for number, first in enumerate(recordings):
-        waiting = [(first, 0)]
-        for each, start in waiting:
-            if each not in places:
-                places[each] = number, start
-                waiting += [(other, start + shift) for other, shift in neighbours.get(each, ())]
-    return places
+def _pin(level: str, unit: _Unit, *label: str | None) -> str:
+    return _digest(f"{level}/{unit.key}/{label}")
 
 
-def _units(
-    recordings: list[Recording], level: str, naming: Naming, places: dict[Recording, tuple[int, int]]
-) -> list[_Unit]:
-    """Units that share samples are one, named after the longest recording in it."""
-    joined: dict[object, object] = {}
-
-    def root(key: object) -> object:
-        while joined.setdefault(key, key) != key:
-            joined[key] = joined[joined[key]]
-            key = joined[key]
-        return key
-
-    names = {each: naming(each) for each in recordings}
-    for each in recordings:
-        joined[root(places[each][0])] = root(names[each][0])
-    members = defaultdict(list)
-    for each in recordings:
-        members[root(names[each][0])].append(each)
-    units = []
-    for own in members.values():
-        lead = (
-            min(own, key=lambda each: (-len(each), names[each][1]))
-            if len({names[e][0] for e in own}) > 1
-            else own[0]
-        )
-        name = names[lead][1]
-        place = "" if level == "group" and lead.group else "/".join(lead.source.path.parts[-2:])
-        units.append(
-            _Unit(name, own, _digest(f"{level}/{place}/{lead.label if level == 'recording' else ''}/{name}"))
-        )
-    return units
-
-
-def _settle(split: Split, level: str, units: list[_Unit], recordings: list[Recording]) -> list[Recording]:
+def _settle(split: Split, level: str, units: dict[Recording, _Unit]) -> list[Recording]:
     """Adds the classes that these units put on both sides to the split, and returns the other recordings."""
 
-    def within(unit: _Unit, label: str | None) -> str:
-        return _digest(f"{unit.pin}/{label}")
-
+    pin = partial(_pin, level)
     sizes: dict[str | None, Counter[_Unit]] = defaultdict(Counter)
-    for unit in units:
-        unit.is_test = split.pinned[unit.pin] == "test" if unit.pin in split.pinned else _is_test(unit.name)
-        for each in unit.members:
+    for each, unit in units.items():
+        if not split.pinned or pin(unit, each.label) not in split.pinned:
             sizes[each.label][unit] += len(each)
-    for label, own in sizes.items():
-        for unit in [unit for unit in own if split.pinned and within(unit, label) in split.pinned]:
-            del own[unit]
-    for unit in _balance({label: own for label, own in sizes.items() if len(own) > 1}, split.pinned):
-        split.pinned[unit.pin] = "test" if unit.is_test else "train"
-
-    settled = {label for label, own in sizes.items() if len({unit.is_test for unit in own}) == 2}
-    is_test, held = {}, []
-    for unit in units:
-        for each in unit.members:
-            if each.label in settled and unit in sizes[each.label]:
-                is_test[each] = unit.is_test
-                held += [unit] * unit.is_test
-            else:
-                split.pinned[within(unit, each.label)] = "divided"
-    for each in filter(is_test.__contains__, recordings):
-        (split.test if is_test[each] else split.train).append(each)
-    if held := list(dict.fromkeys(held)):
-        names = (unit.members[0].group if level == "group" else None for unit in held)
-        shown = sorted(
-            (n or u.members[0].source.short_name for n, u in zip(names, held, strict=True)), key=natural_order
-        )
-        total = counted(sum(unit.members[0] in is_test for unit in units), level)
-        split.how.append(
-            f"held out {len(held):,} of {total}" + ("" if level == "recording" else f": {listed(shown, 4)}")
-        )
-    return [each for each in recordings if each not in is_test]
+    by_name = {unit: "test" if _is_test(unit.name) else "train" for unit in dict.fromkeys(units.values())}
+    held = {unit for unit, side in by_name.items() if split.pinned.get(pin(unit), side) == "test"}
+    fixed = {unit for unit in by_name if split.pinned and pin(unit) in split.pinned}
+    moved = list(_balance([own for own in sizes.values() if len(own) > 1], held, fixed))
+    for unit in by_name if level != "recording" and len(by_name) <= MOST_PINNED else moved:
+        split.pinned[pin(unit)] = "test" if unit in held else "train"
+    settled = {label: own for label, own in sizes.items() if 0 < len(held & own.keys()) < len(own)}
+    rest, used = [], set()
+    for each, unit in units.items():
+        if unit in settled.get(each.label, ()):
+            (split.test if unit in held else split.train).append(each)
+            used.add(unit)
+        else:
+            rest.append(each)
+            split.pinned[pin(unit, each.label)] = "divided"
+    if names := sorted((unit.key for unit in used & held), key=natural_order):
+        which = "" if level == "recording" else f": {listed(names, 4)}"
+        split.how.append(f"held out {len(names):,} of {counted(len(used), level)}{which}")
+    return rest
 
 
-def _balance(sizes: dict[str | None, Counter[_Unit]], pinned: dict[str, str]) -> Iterator[_Unit]:
-    """Moves units until each class is mostly trained on, and tested. Yields those that it moves."""
-    totals = {label: own.total() for label, own in sizes.items()}
-    shares = {
-        label: sum(own[unit] for unit in own if unit.is_test) / totals[label] for label, own in sizes.items()
-    }
-
-    def after_moving(unit: _Unit) -> dict[str | None, float]:
-        sign = -1 if unit.is_test else 1
-        labels = {each.label for each in unit.members} & sizes.keys()
-        return {label: shares[label] + sign * sizes[label][unit] / totals[label] for label in labels}
-
-    for label in [label for label in sizes if shares[label] > MOST_TESTED]:
-        for unit, _ in sizes[label].most_common():
-            if unit.is_test and unit.pin not in pinned and shares[label] > 2 * TEST_SHARE:
-                shares |= after_moving(unit)
-                unit.is_test = False
+def _balance(classes: list[Counter[_Unit]], held: set[_Unit], fixed: set[_Unit]) -> Iterator[_Unit]:
+    """Moves units in and out of `held` until each class is mostly trained on, and tested. Yields each."""
+    parts: dict[_Unit, Counter[int]] = defaultdict(Counter)
+    shares: Counter[int] = Counter()
+    for index, own in enumerate(classes):
+        for unit, share in zip(own, np.divide(list(own.values()), own.total()).tolist(), strict=True):
+            parts[unit][index] = share
+            shares[index] += share * (unit in held)
+    for index, own in enumerate(classes):
+        for unit, _ in own.most_common() if shares[index] > MOST_TESTED else ():
+            if unit in held and unit not in fixed and shares[index] > 2 * TEST_SHARE:
+                shares.subtract(parts[unit])
+                held.remove(unit)
                 yield unit
-    for label, own in sizes.items():
-        untested = not any(unit.is_test for unit in own)
-        for unit in sorted(own, key=lambda unit: _digest(unit.name)) if untested else ():
-            if shares[label] < LEAST_TESTED and max((moved := after_moving(unit)).values()) <= MOST_TESTED:
-                shares |= moved
-                unit.is_test = True
+    for index, own in enumerate(classes):
+        for unit in sorted(own, key=lambda unit: _digest(unit.key)) if held.isdisjoint(own) else ():
+            fits = all(shares[other] + share <= MOST_TESTED for other, share in parts[unit].items())
+            if fits and unit not in fixed and shares[index] < LEAST_TESTED:
+                shares.update(parts[unit])
+                held.add(unit)
                 yield unit
 
 
@@ -238,71 +236,21 @@ def _class_of(recording: Recording) -> str:
     return "the data" if recording.label is None else f"the class {recording.label!r}"
 
 
-def _divide(
-    split: Split, members: list[Recording], starts: list[int], window: Callable[[Recording], int] | None
-) -> None:
+def _divide(split: Split, starts: dict[Recording, int], window: int | None) -> None:
     """The end of one signal is tested, and its start trained on. `starts` places each recording in it."""
-    first, stop = members[0], max(start + len(each) for each, start in zip(members, starts, strict=True))
-    length, size = stop - min(starts), window(first) if window else len(first)
+    first, stop = next(iter(starts)), max(start + len(each) for each, start in starts.items())
+    length, size = stop - min(starts.values()), window or len(first)
     border = stop - max(size, round(length * TEST_SHARE))
-    if window is None and length < 2 * size:
+    if length < (3 if window else 2) * size:
+        shorter = f"--window {max(1, length // 5)}" if window else "test data with --test"
         raise InputError(
-            f"{first.place} is the only recording of {_class_of(first)}, not counting copies and overlapping "
-            "ones, so it can't be both trained on and tested. Add more, remove it, or give test data with --test."
+            f"{first.place} is the only recording of {_class_of(first)}, not counting copies, and its "
+            f"{length} samples are too few for two windows of {size}. Record more, or give {shorter}."
         )
-    if window and length < 3 * size:
-        raise InputError(
-            f"{first.place} is the only recording of {_class_of(first)}, and its {length} samples can't hold a "
-            f"training window, a gap and a test window of {size} each. Record more, or give --window "
-            f"{max(1, length // 5)}."
-        )
-    for each, start in zip(members, starts, strict=True):
-        if window is None:
-            split.test += [each] * (start >= border)
-            split.train += [each] * (start + len(each) <= border)
+    for each, start in starts.items():
+        if not window:
+            split.train += [each] if start + len(each) <= border else []
+            split.test += [each] if start >= border else []
         else:
-            split.train += [each.part(0, border - size - start)] if start < border - size else []
+            split.train += [each.part(0, border - window - start)] if start < border - window else []
             split.test += [each.part(max(0, border - start), len(each))] if start + len(each) > border else []
-
-
-def shared_with(recordings: list[Recording], overlaps: Overlaps) -> np.ndarray:
-    marked = np.zeros(overlaps.origins[-1], bool)
-    for each in recordings:
-        marked[each.span] = True
-    return overlaps.spread(marked)
-
-
-def clear_parts(recording: Recording, marked: np.ndarray, whole: bool) -> list[Recording]:
-    """The parts of a recording that have no marked sample. A `whole` one can't be divided."""
-    if not marked.any():
-        return [recording]
-    return (
-        [] if whole or recording.last_window_only else [recording.part(*span) for span in stretches(~marked)]
-    )
-
-
-def check_own_split(split: Split, overlaps: Overlaps, ready_cut: bool) -> None:
-    trained = shared_with(split.train, overlaps)
-    leaky = [each for each in split.test if trained[each.span].any()]
-    repeats = ready_cut and all(trained[each.span].all() for each in leaky)
-    if leaky and not (repeats and len(leaky) <= MOST_REPEATED * len(split.test)):
-        shared = shared_with(leaky[:1], overlaps)
-        original = next(each for each in split.train if shared[each.span].any())
-        raise InputError(
-            f"{len(leaky):,} of {counted(len(split.test), 'test recording')} share samples with the training "
-            f"data, as {leaky[0].place} does with {original.place}, so the test would say nothing about new "
-            "data. Test on other recordings, or give all the data as one set, for hil to split."
-        )
-
-
-def remove_shared(split: Split, overlaps: Overlaps, whole: bool) -> Notes:
-    """Whatever made the split, this takes every test sample out of the training data."""
-    tested = shared_with(split.test, overlaps)
-    touched = [each for each in split.train if tested[each.span].any()]
-    split.train = [part for each in split.train for part in clear_parts(each, tested[each.span], whole)]
-    what = f"{'' if whole else 'parts of '}{counted(len(touched), 'training recording')}"
-    return (
-        [("Left out", f"{what}, for sharing samples with the test data: {touched[0].place}")]
-        if touched
-        else []
-    )

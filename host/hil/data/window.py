@@ -3,55 +3,101 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median_high
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hil.data.dataset import Windows
-from hil.data.options import DataOptions, Expect
 from hil.data.rate import length_at
 from hil.data.recording import Corpus, Recording
 from hil.data.sources import MAX_BYTES
-from hil.data.wording import Notes, counted, listed
+from hil.data.spec import Spec
+from hil.data.wording import counted
 from hil.errors import InputError
 
 USUAL_WINDOWS = (128, 512)
 SHORTEST_WINDOW = 8
 LONGEST_TAKE = 400
-LIFE_WINDOW = 30
+LIFE_WINDOW, LIFE_CAP = 30, 125.0
 ENOUGH_WINDOWS = 2000
 OVERLAP_BYTES = 256 << 20
 
 
-def are_whole(corpus: Corpus, rate: float | None, options: DataOptions, expect: Expect) -> bool:
-    """Whether each recording is one window, as a gesture is. Otherwise windows slide over them."""
-    if options.window and expect.length not in (None, options.window):
-        raise InputError(f"--window is {options.window}, and the model takes {expect.length}. Leave it out.")
-    lengths = [length_at(each, rate) for each in corpus.recordings]
-    typical, equal, wanted = median_high(lengths), len(set(lengths)) == 1, options.window or expect.length
-    if corpus.is_continuous or (corpus.is_ready_cut and equal and not expect.resampled):
-        return not corpus.is_continuous and wanted in (None, typical)
-    if options.window or options.hop or expect.resampled is False:
+def usable(corpus: Corpus, spec: Spec) -> tuple[list[Recording], int | None]:
+    """The recordings that give windows, and the window that slides over them: None if each is one window."""
+    lengths = {each: length_at(each, corpus.reading.rate) for each in corpus.recordings}
+    if _are_whole(corpus, list(lengths.values()), spec):
+        window, short = None, [] if corpus.kind == "series" else _broken_takes(corpus.recordings)
+        why = "far shorter than the others, or cut off"
+        _check_test_length(corpus)
+    else:
+        window = spec.window or spec.before.window or _sliding_window(corpus, lengths)
+        short = [each for each, length in lengths.items() if length < window and not each.last_window_only]
+        why = f"shorter than the window of {window}"
+    for each in short:
+        del lengths[each]
+    remaining = {(each.label, each.is_test) for each in lengths}
+    for each in (each for each in short if (each.label, each.is_test) not in remaining):
+        name = "the recording" if each.label is None else f"the recording of {each.label!r}"
+        raise InputError(
+            f"{each.place}: {name} has {counted(len(each), 'sample')}, {why}, and there is no longer one. "
+            "Record more, use a shorter --window, or correct the label if it is misspelt."
+        )
+    if short:
+        spec.note("Left out", f"{counted(len(short), 'recording')} {why}, the first at {short[0].place}")
+    return list(lengths), window
+
+
+def _are_whole(corpus: Corpus, lengths: list[int], spec: Spec) -> bool:
+    """Whether each recording is one window, as a gesture is."""
+    typical, equal, wanted = median_high(lengths), len(set(lengths)) == 1, spec.window
+    resampled = spec.model.resampled
+    if corpus.kind in ("stretches", "lives") or (spec.before.hop and typical != wanted):
         return False
-    if corpus.is_ready_cut or expect.resampled:
-        return corpus.is_ready_cut or typical <= 3 * (wanted or LONGEST_TAKE)
+    if corpus.kind == "series" and equal and not resampled:
+        return wanted in (None, typical)
+    if spec.flags.window or spec.flags.hop or resampled is False:
+        return False
+    if corpus.kind == "series" or resampled:
+        return corpus.kind == "series" or typical <= 3 * (wanted or LONGEST_TAKE)
     if wanted:
         return typical == wanted if equal else wanted / 2.5 <= typical <= min(wanted * 1.5, LONGEST_TAKE)
     several = min(Counter(each.label for each in corpus.recordings if not each.is_test).values()) >= 3
     return several and typical <= LONGEST_TAKE and max(lengths) <= 4 * typical
 
 
-def sliding_window(corpus: Corpus, rate: float | None) -> int:
+def _check_test_length(corpus: Corpus) -> None:
+    trained, tested = ([each for each in corpus.recordings if each.is_test == side] for side in (False, True))
+    lengths = [set(map(len, side)) for side in (trained, tested)]
+    if len(tested) > 1 and len(lengths[0]) == len(lengths[1]) == 1 and lengths[0] != lengths[1]:
+        raise InputError(
+            f"{tested[0].place} has {len(tested[0])} samples where the training data has {len(trained[0])}. "
+            "Check that the files belong together, or cut all of them with --window."
+        )
+
+
+def _broken_takes(takes: list[Recording]) -> list[Recording]:
+    """Those of under a tenth of the usual length, and a file's last if only that one is shorter."""
+    typical, by_file = median_high(map(len, takes)), defaultdict(list)
+    stubs = [each for each in takes if 10 * len(each) < typical]
+    for each in (each for each in takes if 10 * len(each) >= typical):
+        by_file[each.source].append(each)
+    regular = (own for own in by_file.values() if len(own) > 2 and set(map(len, own[:-1])) == {typical})
+    return stubs + [own[-1] for own in regular if len(own[-1]) < typical]
+
+
+def _sliding_window(corpus: Corpus, lengths: dict[Recording, int]) -> int:
     by_class = defaultdict(list)
-    for each in corpus.recordings:
-        by_class[each.label] += [] if each.is_test else [length_at(each, rate)]
+    for each in (each for each in lengths if not each.is_test):
+        by_class[each.label].append(lengths[each])
     typical = median_high(length for own in by_class.values() for length in own)
-    if corpus.runs_to_failure:
+    if corpus.kind == "lives":
         return min(LIFE_WINDOW, typical)
     # Long recordings come from fast sensors, whose patterns span more samples.
     window = int(np.clip(2 ** round(math.log2(4 * math.sqrt(typical))), *USUAL_WINDOWS))
-    room = min(median_high(own) / (2 if len(own) > 1 else 10) for own in by_class.values() if own)
+    room = min(median_high(own) / (2 if len(own) > 1 else 10) for own in by_class.values())
     while window > max(room, SHORTEST_WINDOW):
         window //= 2
     return window
@@ -63,49 +109,21 @@ def whole_window(recordings: list[Recording]) -> int:
 
 def choose_hop(corpus: Corpus, recordings: list[Recording], window: int) -> int:
     """More overlap for less data, and never so much that it fills the memory."""
-    if corpus.runs_to_failure:
+    if corpus.kind == "lives":
         return min(window, math.ceil(sum(each.values.nbytes for each in recordings) * window / OVERLAP_BYTES))
     samples, hops = sum(map(len, recordings)), [max(1, window // overlap) for overlap in (1, 2, 4, 8)]
     return next((hop for hop in hops if samples // hop >= ENOUGH_WINDOWS), hops[-1])
 
 
-def complete_takes(corpus: Corpus, notes: Notes) -> list[Recording]:
-    """Without takes of under a tenth of the usual length, and a file's last if all its others are longer."""
-    takes = corpus.recordings
-    if corpus.is_ready_cut:
-        return takes
-    typical, by_file = median_high(map(len, takes)), defaultdict(list)
-    for each in takes:
-        by_file[each.source].append(each)
-    short = {each: None for each in takes if 10 * len(each) < typical}
-    for *others, last in by_file.values():
-        if len(others) > 1 and len(last) < typical and all(len(e) == typical or e in short for e in others):
-            short[last] = None
-    return _without(takes, list(short), f"far shorter than the usual {typical} samples, or cut off", notes)
+def target_cap(corpus: Corpus, spec: Spec) -> float:
+    caps = (spec.flags.target_cap, spec.before.target_cap, LIFE_CAP if corpus.kind == "lives" else 0)
+    return next(cap for cap in caps if cap is not None)
 
 
-def long_enough(
-    recordings: list[Recording], window: int, rate: float | None, notes: Notes
-) -> list[Recording]:
-    short = [each for each in recordings if length_at(each, rate) < window and not each.last_window_only]
-    return _without(recordings, short, f"shorter than the window of {window}", notes)
-
-
-def _without(recordings: list[Recording], short: list[Recording], why: str, notes: Notes) -> list[Recording]:
-    gone = set(short)
-    kept = [each for each in recordings if each not in gone]
-    remaining = {(each.label, each.is_test) for each in kept}
-    for each in (each for each in short if (each.label, each.is_test) not in remaining):
-        stretch = "the recording" if each.label is None else f"the recording of {each.label!r}"
-        raise InputError(
-            f"{each.place}: {stretch} has {counted(len(each), 'sample')}, {why}, and there is no longer one. "
-            "Record more, use a shorter --window, or correct the label if it is misspelt."
-        )
-    if short:
-        notes.append(
-            ("Left out", f"{counted(len(short), 'recording')} {why}: {listed((e.place for e in short), 2)}")
-        )
-    return kept
+def capped(windows: Windows, cap: float) -> Windows:
+    if not cap or windows.y is None or windows.y.ndim == 1:
+        return windows
+    return replace(windows, y=np.minimum(windows.y, np.float32(cap)))
 
 
 def resample(values: np.ndarray, length: int) -> np.ndarray:
@@ -149,5 +167,5 @@ def cut(recordings: list[Recording], window: int, hop: int | None, labels: Seque
         indices = {label: index for index, label in enumerate(labels)}
         y = np.repeat([indices[each.label or ""] for each in recordings], counts).astype(np.int64)
     numbers: dict[object, int] = {}
-    groups = [numbers.setdefault(each.group or each, len(numbers)) for each in recordings]
+    groups = [numbers.setdefault(each.group or each.signal or each, len(numbers)) for each in recordings]
     return Windows(x, y, np.repeat(groups, counts))

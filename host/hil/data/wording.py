@@ -5,11 +5,6 @@ import shlex
 import unicodedata
 from collections.abc import Iterable, Mapping
 
-from hil.errors import InputError
-
-Notes = list[tuple[str, str]]
-"""What was made of the files, as (topic, plain text) rows."""
-
 
 def as_number(text: str) -> float | None:
     try:
@@ -59,10 +54,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
 
 
-def choices(flag: str, readings: Mapping[str, str]) -> str:
-    """A line for each value of `flag`, ready to paste, with what it means."""
-    return "".join(f"\n  {flag} {shlex.quote(value)}   {meaning}" for value, meaning in readings.items())
-
-
-def in_doubt(doubt: str, flag: str, readings: Mapping[str, str]) -> InputError:
-    return InputError(f"{doubt}. Give one of:{choices(flag, readings)}")
+def in_doubt(doubt: str, flag: str, readings: Mapping[str, str]) -> str:
+    """A message with a line for each value of `flag`, ready to paste, and what it means."""
+    lines = (f"\n  {flag} {shlex.quote(value)}   {meaning}" for value, meaning in readings.items())
+    return f"{doubt}. Give one of:{''.join(lines)}"

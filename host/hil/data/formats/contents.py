@@ -73,6 +73,9 @@ class Sheet:
             raise InputError(f"{self.source.name} has no column {name}, as the other files have. Add it.")
         return index
 
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.values[:, self.column(name)]
+
     def with_column(self, name: str, cells: np.ndarray, words: list[str] | None = None) -> "Sheet":
         if cells.dtype.kind in "US":
             distinct, cells = np.unique(cells.astype(str), return_inverse=True)
@@ -104,7 +107,7 @@ class Sheet:
                 values[start : start + 4096] = self.values[start : start + 4096, columns]
         if not np.isfinite(values).all() and (bad := ~np.isfinite(values).T & rows).any():
             row = int(bad.any(axis=0).argmax())
-            raise self.bad_cell(row, columns[bad[:, row].argmax()])
+            raise self.bad_cell(row, columns[int(bad[:, row].argmax())])
         return values
 
     def bad_cell(self, row: int, column: int) -> InputError:

@@ -28,6 +28,7 @@ MAX_LINE_CHARACTERS = 1 << 24
 SNIFF_LINES = 400
 _FILLER = ' \t,;|"\u00a0\x1a'
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_ONE_DIGIT = r":(?=\d(?!\d))"
 # Swapping the marks makes a point among decimal commas, which may group thousands, unreadable.
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -55,11 +56,11 @@ def text_blocks(source: Source) -> Iterator[tuple[int, str]]:
 
 
 def read_delimited(source: Source, advance: Callable[[int], None] = lambda characters: None) -> Sheet:
-    """`advance` is told the size of each block of text as it is read."""
-    parser, waiting = None, (0, "")
+    """`advance` is told how much text has been read."""
+    parser, waiting, read = None, (0, ""), 0
     try:
         for first, text in text_blocks(source):
-            advance(len(text))
+            advance(read := read + len(text))
             if parser is not None:
                 parser.add(*waiting)
             else:
@@ -82,24 +83,35 @@ class _Parser:
         names = list(unnamed_columns(dialect.width))
         for index, name in enumerate(dialect.header):
             names[index] = f"{name} ({index + 1})" if name in names[:index] else name or names[index]
-        self.sheet = Sheet(source, np.empty(0), tuple(names), times=frozenset(dialect.time_columns))
+        self.sheet = Sheet(
+            source, np.empty((0, len(names))), tuple(names), times=frozenset(dialect.time_columns)
+        )
         self.codes: dict[int, dict[str, int]] = {column: {} for column in dialect.text_columns}
         self.numeric = [at for at in range(dialect.width) if at not in (*self.codes, *dialect.time_columns)]
-        self.blocks: list[np.ndarray] = []
         self.lines: list[np.ndarray] = []
+        self.rows = 0
 
     def add(self, first: int, text: str) -> None:
         text = undecorated(text, self.dialect.decorations).removesuffix("\n")
         frame = None if "#" in text else self._parse(text, float)
         block = self._numbers(self._parse_untidy(first, text) if frame is None else frame)
         numbers = np.arange(first, first + len(block), dtype=np.int32)
-        gaps = np.flatnonzero(np.isnan(block[:, self.numeric[0]]))
-        if len(empty := gaps[np.isnan(block[gaps][:, self.numeric]).all(axis=1)]):
-            lines = text.split("\n")
-            said = (at for at in empty.tolist() if lines[at].strip(_FILLER) and not COMMENT.match(lines[at]))
-            self.sheet.asides += [first + at for at in said]
-            block, numbers = np.delete(block, empty, axis=0), np.delete(numbers, empty)
-        self.blocks.append(block)
+        if len(gaps := np.flatnonzero(np.isnan(block[:, [self.numeric[0], -1]]).any(axis=1))):
+            lines, empty = text.split("\n"), np.isnan(block[gaps][:, self.numeric]).all(axis=1)
+            for at in gaps[~empty].tolist():
+                self._check_row(first + at, lines[at], least=self.dialect.width)
+            said = (at for at in gaps[empty].tolist() if lines[at].strip(_FILLER))
+            self.sheet.asides += [first + at for at in said if not COMMENT.match(lines[at])]
+            block, numbers = np.delete(block, gaps[empty], axis=0), np.delete(numbers, gaps[empty])
+        filled, self.rows = self.rows, self.rows + len(block)
+        if self.rows > len(kept := self.sheet.values):
+            # Memory that is never written costs nothing, and a second copy of a large table does.
+            blocks = self.sheet.source.size / len(text) if len(text) > BLOCK_CHARACTERS // 2 else 0
+            self.sheet.values = np.empty(
+                (self.rows + int(1.2 * blocks * len(block)), block.shape[1]), order="F"
+            )
+            self.sheet.values[:filled] = kept[:filled]
+        self.sheet.values[filled : self.rows] = block
         self.lines.append(numbers)
 
     def finish(self, first: int, text: str) -> Sheet:
@@ -110,9 +122,7 @@ class _Parser:
         sheet.lines, sheet.rate = np.concatenate(self.lines), self.dialect.rate
         if not len(sheet.lines):
             raise NoSignalError(f"{sheet.source.name} has no rows of numbers")
-        sheet.values = np.concatenate(
-            self.blocks, out=np.empty((len(sheet.lines), len(sheet.names)), order="F")
-        )
+        sheet.values = sheet.values[: self.rows]
         for column, codes in self.codes.items():
             numbers = [
                 np.nan if word.lower() in MISSING else as_number(self._pointed(word)) for word in codes
@@ -183,10 +193,7 @@ class _Parser:
             return frame
         if (frame := self._parse(text, object)) is None:
             for number, line in enumerate(lines, first):
-                if (count := len(split_line(line, separator))) > dialect.width or line.count('"') % 2:
-                    problem = f"{counted(count, 'value')} where the others have {dialect.width}"
-                    problem = problem if count > dialect.width else "a quote that is not closed"
-                    raise InputError(f"{name}, row {number}: the row has {problem}. Correct it or delete it.")
+                self._check_row(number, line, least=0)
             raise InputError(f"{name} is not a table from row {first} on. Save it as CSV.")
         for column in self.numeric:
             cells = frame[column].fillna("").str.strip()
@@ -196,12 +203,25 @@ class _Parser:
                 self.sheet.unreadable.setdefault(column, (first + bad.index[0] - 1, bad.iloc[0]))
         return frame
 
+    def _check_row(self, number: int, line: str, least: int) -> None:
+        separator, width = self.dialect.separator, self.dialect.width
+        if separator and line.count(separator) == width - 1 and '"' not in line:
+            return
+        cells = split_line(line, separator)
+        if len(cells) < least or any(cells[width:]) or line.count('"') % 2:
+            problem = f"{counted(len(cells), 'value')} where the others have {width}"
+            problem = "a quote that is not closed" if line.count('"') % 2 else problem
+            raise InputError(f"{self.sheet.source.name}, row {number}: the row has {problem}. Correct it.")
+
     def _numbers(self, frame: Any) -> np.ndarray:
         block = np.empty((len(frame), self.dialect.width), order="F")
         for column in range(self.dialect.width):
             cells = frame[column]
             if (codes := self.codes.get(column)) is not None:
-                words = (word.strip().strip('"') for word in cells.cat.categories.tolist())
+                found = (
+                    w if isinstance(w, str) else self._pointed(str(w)) for w in cells.cat.categories.tolist()
+                )
+                words = (word.strip().strip('"') for word in found)
                 known = [codes.setdefault(word, len(codes)) if word else np.nan for word in words]
                 cells = np.array([*known, np.nan])[cells.cat.codes]
             block[:, column] = _seconds(cells) if column in self.sheet.times else cells
@@ -223,6 +243,8 @@ def _seconds(cells: Any) -> np.ndarray:
     # From the hour's tens on, as in 09:30:05.250 or 9:30:05:250.
     clock = np.take_along_axis(text, colon[:, None] + np.arange(-2, 13), axis=1).astype(np.int32) - ord("0")
     is_digit = (clock >= 0) & (clock <= 9)
+    if not is_digit[colon > 0][:, [4, 7]].all() and cells.str.contains(_ONE_DIGIT).any():
+        return _seconds(cells.str.replace(_ONE_DIGIT, ":0", regex=True))
     whole = (clock * is_digit)[:, :8] @ [36_000, 3600, 0, 600, 60, 0, 10, 1]
     mark = clock[:, 8] + ord("0")
     places = np.logical_and.accumulate(is_digit[:, 9:], axis=1) & np.isin(mark, list(b".,:"))[:, None]

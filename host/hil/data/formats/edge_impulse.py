@@ -1,9 +1,10 @@
 """Edge Impulse exports: a JSON file for each sample, and `info.labels` with their labels."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import TypeVar
 
-import msgspec
 import numpy as np
 
 from hil.data.formats.contents import NoSignalError, Sheet
@@ -11,86 +12,51 @@ from hil.data.sources import Source
 from hil.errors import InputError
 
 LABEL_INDEX = "info.labels"
-T = TypeVar("T")
-
-
-class Sensor(msgspec.Struct):
-    name: str
-
-
-class Payload(msgspec.Struct):
-    sensors: list[Sensor]
-    values: list[list[float | None] | float]
-    interval_ms: float = 0
-
-
-class Sample(msgspec.Struct):
-    payload: Payload
-
-
-class Span(msgspec.Struct, rename="camel"):
-    """Both ends are inside the span."""
-
-    start_index: int
-    end_index: int
-    label: str
-
-
-class Label(msgspec.Struct):
-    label: str | None = None
-    labels: list[Span] = []
-
-
-class Entry(msgspec.Struct):
-    path: str
-    label: Label
-
-
-class Index(msgspec.Struct):
-    files: list[Entry]
+Spans = list[tuple[slice, str]]
 
 
 def read_sample(source: Source) -> Sheet:
     content = source.read().getvalue()
     if b'"payload"' not in content:
         raise NoSignalError(f"{source.name} is no Edge Impulse sample")
-    payload = _decode(source, content, Sample).payload
-    names = tuple(sensor.name for sensor in payload.sensors)
-    rows = [row if isinstance(row, list) else [row] for row in payload.values]
-    if not rows or not names:
+    with _well_formed(source):
+        payload = json.loads(content)["payload"]
+        names = tuple(str(sensor["name"]) for sensor in payload["sensors"])
+        values = np.array(payload["values"], float).reshape(len(payload["values"]), len(names))
+        rate = 1000 / interval if (interval := payload.get("interval_ms", 0)) > 0 else None
+    if not values.size:
         raise NoSignalError(f"{source.name} has no values")
-    for number, row in enumerate(rows, 1):
-        if len(row) != len(names):
-            raise InputError(
-                f"{source.name}, row {number}: the row has {len(row)} values for {len(names)} sensors. "
-                "Complete it or delete it."
-            )
-    rate = 1000 / payload.interval_ms if payload.interval_ms > 0 else None
-    return Sheet(source, np.array(rows, float), names, rate=rate)
+    return Sheet(source, values, names, rate=rate)
 
 
-def read_label_index(sources: list[Source]) -> dict[PurePosixPath, Label]:
-    return {
-        source.path.parent / entry.path: entry.label
-        for source in sources
-        if source.path.name == LABEL_INDEX
-        for entry in _decode(source, source.read().getvalue(), Index).files
-    }
+def read_label_index(sources: list[Source]) -> dict[PurePosixPath, Spans]:
+    """The labelled rows of each file."""
+    index = {}
+    for source in (source for source in sources if source.path.name == LABEL_INDEX):
+        content = source.read().getvalue()
+        with _well_formed(source):
+            for entry in json.loads(content)["files"]:
+                label, path = entry["label"], source.path.parent / entry["path"]
+                index[path] = [(slice(None), str(label["label"]))] if label.get("label") else []
+                for span in label.get("labels", ()):
+                    rows = slice(int(span["startIndex"]), int(span["endIndex"]) + 1)
+                    index[path].append((rows, str(span["label"])))
+    return index
 
 
-def with_labels(sheet: Sheet, label: Label) -> Sheet:
-    """The index's labels as a column, which is empty outside the labelled spans."""
-    spans = label.labels or ([Span(0, len(sheet.values), label.label)] if label.label else [])
+def with_labels(sheet: Sheet, spans: Spans) -> Sheet:
+    """The index's labels as a column, which is empty outside the spans."""
     codes = np.full(len(sheet.values), np.nan)
-    for code, span in enumerate(spans):
-        codes[span.start_index : span.end_index + 1] = code
-    return sheet.with_column(LABEL_INDEX, codes, [span.label for span in spans])
+    for code, (rows, _) in enumerate(spans):
+        codes[rows] = code
+    return sheet.with_column(LABEL_INDEX, codes, [label for _, label in spans])
 
 
-def _decode(source: Source, content: bytes, shape: type[T]) -> T:
+@contextmanager
+def _well_formed(source: Source) -> Iterator[None]:
     try:
-        return msgspec.json.decode(content.decode("utf-8-sig"), type=shape)
-    except (ValueError, RecursionError) as error:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(
             f"{source.name} is not a file of an Edge Impulse export: {error}. Export it again or remove it."
         ) from error
