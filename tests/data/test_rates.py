@@ -39,6 +39,7 @@ def spelled(form):
         ("timestamp", lambda s: int(1.7e9 + s + 0.4)),
         ("when", spelled("%Y-%m-%dT%H:%M:%S.%fZ")),
         ("when", spelled("%m/%d/%Y %I:%M:%S.%f %p")),
+        ("when", spelled("%d %b %Y %H:%M:%S.%f")),
         ("when", spelled("%H:%M:%S")),
         ("when", lambda s: spelled("%Y-%m-%d %H:%M:%S:%f")(s)[:-3]),
     ],

@@ -22,7 +22,7 @@ _DRESSED_NUMBER = re.compile(
     r"\([\d.,]+\)|[\d.,]+-|[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?|[-+]?[\d.,]+ ?%"
 )
 _TIME = re.compile(
-    r"([\d./-]{6,10}[ T])?\d\d?:\d\d?:\d\d?([.,:]\d+)? ?([-+A-Z][\w:]*)?|\d{4}-\d\d-\d\d( [\d:]+)?"
+    r"([\w./, -]{6,24}[ T])?\d\d?:\d\d?:\d\d?([.,:]\d+)? ?([-+A-Z][\w:]*)?|\d{4}-\d\d-\d\d( [\d:]+)?"
 )
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _UNIT = re.compile(r"[(\[].*[)\]]|[mu\u00b5n]?[sgvat]|sec|hz|k?pa|rpm|m?dps|deg|%|-|\S+/\S+|\u00b0.?|", re.I)

@@ -23,7 +23,7 @@ def read_sample(source: Source) -> Sheet:
         payload = json.loads(content)["payload"]
         names = tuple(str(sensor["name"]) for sensor in payload["sensors"])
         values = np.array(payload["values"], float).reshape(len(payload["values"]), len(names))
-        rate = 1000 / interval if (interval := payload.get("interval_ms", 0)) > 0 else None
+        rate = 1000 / interval if (interval := float(payload.get("interval_ms") or 0)) > 0 else None
     if not values.size:
         raise NoSignalError(f"{source.name} has no values")
     return Sheet(source, values, names, rate=rate)
