@@ -201,6 +201,7 @@ def load_windows(
         if spec.task:
             place = f" with --label {spec.before.label}, as in training" if spec.before.label else ""
             spec.note("No labels", f"{path} has none of the model's{place}. If it has some, give --label")
+    _check_length(corpus, spec)
     _check_task(corpus, spec)
     _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
     rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
@@ -217,6 +218,17 @@ def load_windows(
     for topic, text in (note for note in spec.notes if note[0] not in ("Dropped", "Layout", "Targets")):
         logging.getLogger("hil").info("%s: %s.", topic, text)
     return capped(cut(recordings, window, hop, labels), target_cap(corpus, spec))
+
+
+def _check_length(corpus: Corpus, spec: Spec) -> None:
+    """A model that takes whole series can't be given parts of longer ones."""
+    lengths, length = set(map(len, corpus.recordings)), spec.model.length
+    takes_whole = spec.model.reading and not (spec.before.hop or spec.before.resampled or spec.flags.window)
+    if takes_whole and corpus.kind == "series" and len(lengths) == 1 and lengths != {length}:
+        raise InputError(
+            f"{corpus.files} holds windows of {lengths.pop()} samples, and the model takes {length}. "
+            "Give data of that length, or cut longer windows with --window."
+        )
 
 
 def _unlabelled(recordings: list[Recording]) -> list[Recording]:
