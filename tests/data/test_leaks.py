@@ -43,9 +43,12 @@ def test_windows_however_cut_thinned_shuffled_and_repeated(
     assert len(dataset.train) > len(order) / 4
 
 
-@settings(max_examples=40)
-@given(SEEDS, st.sampled_from(["trimmed", "thinned", "joined", "doubled", "spliced"]), st.integers(1, 6))
-def test_recordings_that_were_saved_again(tmp_path_factory, seed, how, takes):
+@pytest.mark.parametrize(
+    "how", ["trimmed", "thinned", "joined", "doubled", "spliced", "lossy", "shuffled", "reversed", "held"]
+)
+@settings(max_examples=10)
+@given(SEEDS, st.integers(1, 6))
+def test_recordings_that_were_saved_again(tmp_path_factory, how, seed, takes):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("copies")
     pool = iter(traceable(rng, 40 * 500, 3).reshape(40, 500, 3))
     for label in "ab":
@@ -58,6 +61,10 @@ def test_recordings_that_were_saved_again(tmp_path_factory, seed, how, takes):
                 "joined": lambda v: np.vstack([next(pool), v]),
                 "doubled": lambda v: np.vstack([v, v]),
                 "spliced": lambda v: np.vstack([(other := next(pool))[:200], v[150:400], other[200:]]),
+                "lossy": lambda v: v[rng.random(len(v)) < rng.uniform(0.3, 0.97)],
+                "shuffled": rng.permutation,
+                "reversed": lambda v: v[::-1],
+                "held": lambda v: np.repeat(v, 2, axis=0),
             }[how](values)
             np.save(folder / f"{label}/x{rng.bytes(3).hex()}y.npy", copy)
     try:
@@ -67,6 +74,18 @@ def test_recordings_that_were_saved_again(tmp_path_factory, seed, how, takes):
     else:
         assert not samples(dataset.train) & samples(dataset.test)
         assert set(dataset.train.y) == set(dataset.test.y) == {0, 1}
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("copy", [lambda v: v.round(3), lambda v: v[1::2]], ids=["rounded", "thinned"])
+def test_a_test_file_that_is_a_coarser_copy_is_refused(tmp_path, copy, channels):
+    recordings = np.random.default_rng(0).normal(0, 3, (4, 2000, channels)).round(5)
+    recordings = [*recordings[:3], copy(recordings[1])]
+    for name, values in zip(["train/a", "train/b", "test/a", "test/b"], recordings, strict=True):
+        (tmp_path / name).mkdir(parents=True)
+        np.save(tmp_path / name / "1.npy", values)
+    with pytest.raises(InputError, match=r"1 of 2 .*test/b/1\.npy does with .*train/b/1\.npy"):
+        load_dataset(tmp_path)
 
 
 def test_a_file_for_each_overlapping_window(tmp_path):
@@ -103,6 +122,9 @@ SIGNALS = {
     "clipped": lambda rng: np.clip(rng.normal(0, 1, 300).cumsum(), -2, 2),
     "tone": lambda rng: np.sin(np.arange(300) * np.pi / 10).round(3),
     "square": lambda rng: (np.arange(300) + rng.integers(20)) // 5 % 2,
+    "sweep": lambda rng: rng.integers(1, 4, 300).cumsum() + rng.uniform(0, 9) // 1,
+    "swing": lambda rng: np.rint(rng.normal(400 * np.sin(np.arange(300) / 60 + rng.uniform(0, 6)), 0.7)),
+    "counts": lambda rng: np.rint(rng.normal(0, 10 ** rng.uniform(1, 3), 300)),
     "flat": lambda rng: np.ones(300),
 }
 
@@ -114,7 +136,8 @@ def test_chance_is_not_taken_for_a_copy(kind, count):
         rng = np.random.default_rng(seed)
         recordings = {np.float32(SIGNALS[kind](rng))[:, None].tobytes() for _ in range(count)}
         recordings = [np.frombuffer(each, "f4")[:, None] for each in sorted(recordings)]
-        assert find_overlaps(recordings * (1 if len(recordings) > 1 else count)).links == []
+        found = find_overlaps(recordings * (1 if len(recordings) > 1 else count))
+        assert found.links == found.scattered == []
 
 
 def test_copies_share_a_side_and_a_group(tmp_path):

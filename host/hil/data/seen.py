@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hil.data.overlap import Tokens
+from hil.data.sample_hashes import Tokens
 
 MOST_FINGERPRINTS = 16_384
 USUAL_TOKENS, FEWEST_TOKENS = 16, 6
@@ -37,7 +37,7 @@ def trained_on(recordings: Sequence[np.ndarray], seen: np.ndarray) -> list[np.nd
     hits = _hits(tokens, length, seen[2:])
     # Training may have gone on up to where the next fingerprint would be.
     reach = length + stride
-    owners = np.searchsorted(tokens.origins, tokens.starts[hits], side="right") - 1
+    owners = tokens.owners(hits)
     starts = np.maximum(tokens.starts.take(hits - reach, mode="clip"), tokens.origins[owners])
     stops = np.minimum(tokens.starts.take(hits + reach, mode="clip"), tokens.origins[owners + 1])
     marked = np.zeros(tokens.origins[-1], bool)

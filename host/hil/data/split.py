@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.data.overlap import Overlaps, stretches
+from hil.data.overlap import Overlaps
 from hil.data.rate import length_at
 from hil.data.recording import Corpus, Recording
+from hil.data.sample_hashes import stretches
 from hil.data.spec import Spec
 from hil.data.wording import counted, listed, natural_order
 from hil.errors import InputError
@@ -144,7 +145,7 @@ def _hold_out(corpus: Corpus, places: Places, window: int | None, spec: Spec) ->
 def _places(recordings: list[Recording], overlaps: Overlaps) -> Places:
     """For each recording, the longest of its class that it overlaps, through others too, and its offset."""
     origins, neighbours = overlaps.origins.tolist(), defaultdict(list)
-    for start, _, copy_start, _ in overlaps.links:
+    for start, _, copy_start, _ in (*overlaps.links, *overlaps.scattered):
         one, other = (recordings[bisect_right(origins, at) - 1] for at in (start, copy_start))
         if one.label == other.label:
             shift = (start - one.origin) - (copy_start - other.origin)
