@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hil.data.load import load_dataset, load_windows
-from support.recordings import csv_text, model_of, offers, signal, told, write, write_logs
+from support.recordings import csv_text, flags, model_of, offers, signal, told, write, write_logs
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,8 @@ from support.recordings import csv_text, model_of, offers, signal, told, write, 
 )
 def test_each_reading_of_the_names_is_offered(tmp_path, names, readings):
     write_logs(tmp_path, [f"{name}.csv" for name in names.split()])
-    assert {" ".join(load().labels) for load in offers(tmp_path).values()} >= set(readings)
+    loaded = (load_dataset(tmp_path, options=flags(f"{flag} --group none")) for flag in offers(tmp_path))
+    assert {" ".join(dataset.labels) for dataset in loaded} >= set(readings)
 
 
 def test_a_setpoint_beside_class_folders_is_a_question(tmp_path):

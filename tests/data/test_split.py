@@ -18,6 +18,7 @@ from support.recordings import (
     flags,
     labelled_rows,
     model_of,
+    offers,
     samples,
     signal,
     told,
@@ -142,11 +143,18 @@ def sides(dataset, firsts):
         "{label}_subject_{number}_{take}",
         "{label}/2024-03-1{number}_10-0{take}-00",
         "2024-03-1{number}/{label}/{take}",
+        "{label}/{who}{take}",
+        "{label}/{who}{title}{take}",
+        "{label}/{slow}{who}_{take}",
+        "{label}/{who}_{take}_{slow}",
+        "{label}/motor{number}_{take}",
     ],
 )
 def test_a_name_that_recurs_across_classes_stays_on_one_side(tmp_path, form):
     owners = {
-        form.format(label=label, who=who, number=number, take=take): who
+        form.format(
+            label=label, title=label.title(), who=who, number=number, take=take, slow="slow_" * (take == 3)
+        ): who
         for label in ("sit", "walk")
         for number, who in enumerate(PEOPLE)
         for take in range(4)
@@ -154,6 +162,25 @@ def test_a_name_that_recurs_across_classes_stays_on_one_side(tmp_path, form):
     firsts = save(tmp_path, owners)
     trained, tested = ({owners[name] for name in side} for side in sides(load_dataset(tmp_path), firsts))
     assert tested and len(trained) + len(tested) == len(PEOPLE)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [(("left", "right"), PEOPLE), ("123", "ABCDE"), ("12", (71, 72, 73))]
+)
+def test_two_names_that_cut_across_each_other_are_a_question(tmp_path, one, other):
+    firsts = save(tmp_path, [f"{label}/{a}_{b}" for label in ("sit", "walk") for a in one for b in other])
+    found = offers(tmp_path)
+    assert list(found) == ["--group file:1", "--group file:2", "--group none"]
+    for at in (0, 1):
+        split = sides(found[f"--group file:{at + 1}"](), firsts)
+        trained, tested = ({name.split("/")[1].split("_")[at] for name in side} for side in split)
+        assert tested and not trained & tested
+
+
+def test_the_name_that_keeps_another_together_decides(tmp_path):
+    names = [f"{c}/{who}_site{at // 2}_{n}" for c in "ab" for at, who in enumerate(PEOPLE) for n in (1, 2)]
+    firsts = save(tmp_path, names)
+    assert {name.split("_")[1] for name in sides(load_dataset(tmp_path), firsts)[1]} == {"site2"}
 
 
 def test_the_group_flag_overrides_the_names(tmp_path):

@@ -1,21 +1,13 @@
-"""Decides where the labels are, in a column or in the names of folders or files, and where the groups are."""
+"""Decides where the labels are: in a column, or in the names of folders or files."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from hil.data.columns import class_like_columns, label_columns
 from hil.data.formats.contents import Sheet, find_column, is_unnamed, position
-from hil.data.naming import (
-    PLACE,
-    file_readings,
-    folder_readings,
-    is_column,
-    is_session,
-    names_at,
-    recurring_names,
-)
+from hil.data.naming import PLACE, file_readings, folder_readings, is_column, is_session, names_at
 from hil.data.recording import Recording, changes
 from hil.data.sources import Source
 from hil.data.spec import Spec
@@ -120,20 +112,3 @@ def unify_spelling(recordings: list[Recording], known: tuple[str, ...]) -> None:
     renamed = {label: label if label in known else spelling[class_key(label)] for label in counts}
     for each in recordings:
         each.label = each.label and renamed[each.label]
-
-
-def group_by_name(recordings: list[Recording], where: str | None) -> None:
-    """Names each recording's group after its path, unless a column has done so."""
-    if where == "none" or is_column(where) or (not where and len({each.group for each in recordings}) > 1):
-        return
-    classes = defaultdict(set)
-    for each in recordings:
-        # Without classes, a name counts if it recurs at all.
-        classes[each.source].add(each.label or str(id(each.source)))
-    files = list(classes)
-    names = names_at(files, where) if where else recurring_names(files, list(classes.values()))
-    groups = dict(zip(files, names or (), strict=False))
-    for each in recordings:
-        each.group = groups.get(each.source) or None
-        if where and not each.group:
-            raise InputError(f"The path of {each.source.name} has nothing at --group {where}. Rename it.")

@@ -12,7 +12,8 @@ from hil.data.corpus import read_corpus
 from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
-from hil.data.label import group_by_name, some
+from hil.data.grouping import group_by_name
+from hil.data.label import some
 from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
 from hil.data.rate import at_rate, length_at, settle_rate
@@ -89,7 +90,8 @@ def _read(
             spec.notes.extend(note for note in like.notes if note[0] in ("Skipped", "Left out"))
             tested = other.files + ("" if test else ", found with the training data")
     _keep_known_classes(corpus, labels, spec)
-    group_by_name(corpus.recordings, spec.flags.group)
+    if spec.flags.group or not any(each.is_test for each in corpus.recordings):
+        group_by_name(corpus.recordings, spec.flags.group)
     corpus.reading = structs.replace(
         corpus.reading,
         task="classification" if labels else "regression",

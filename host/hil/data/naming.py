@@ -1,4 +1,4 @@
-"""What the names of files and folders could say: the class, or the person, machine or day."""
+"""What the names of files and folders could say about the class."""
 
 import re
 from collections import defaultdict
@@ -11,8 +11,8 @@ from hil.data.wording import class_key, class_name, words_in
 PLACE = re.compile(r"(folder)(?::(-?[1-9]\d*))?|(file)(?::([1-9]\d*)(?:-([1-9]\d*))?)?")
 SIDE = re.compile(r"train(ing)?|test(ing)?|val(id|idation)?", re.I)
 
-_DATE = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)([-_T ]\d\d[-_.:]?\d\d([-_.:]?\d\d)?)?(?!\d)")
-_NUMBERED = re.compile(rf"(?<![^\W_])({WHO}|{TAKE.replace('|run', '')}|[spu])[-_ ]?(\d+)(?![^\W_])", re.I)
+DATE = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)([-_T ]\d\d[-_.:]?\d\d([-_.:]?\d\d)?)?(?!\d)")
+NUMBERED = re.compile(rf"(?<![^\W_])({WHO}|{TAKE.replace('|run', '')}|[spu])[-_ ]?(\d+)(?![^\W_])", re.I)
 _SESSION = re.compile(rf"({WHO}|{TAKE}|[spu])[\W_]*\d+|\d{{4}}-?\d\d-?\d\d.*", re.I)
 _COPY = re.compile(r"\s*\(\d+\)$|[\s-]+copy( \d+)?$", re.I)
 
@@ -74,27 +74,7 @@ def word_readings(files: Sequence[Source]) -> Readings:
     return _distinct({at: names for at in places if all(names := names_at(files, at))})
 
 
-def recurring_names(files: Sequence[Source], classes: Sequence[set[str]]) -> list[str] | None:
-    """The folder or word that recurs across the files' `classes`. A name comes before a take's number."""
-    fields: dict[tuple[int, int], list[str]] = defaultdict(lambda: [""] * len(files))
-    for index, (file, own) in enumerate(zip(files, classes, strict=True)):
-        spent = {word.casefold() for label in own for word in words_in(label)} if len(own) == 1 else set()
-        words = words_in(_NUMBERED.sub(r"\1\2", _DATE.sub(r"\1\2\3", _stem(file))).casefold())
-        # A class that is a number takes its word once: in 3_ann_3, the second is the take.
-        for word in spent & set(words):
-            words.remove(word)
-        words = [word for word in words if re.sub(r"\d+$", "", word) not in spent]
-        for level, name in enumerate(file.folders):
-            is_class = len(own) == 1 and class_key(class_name(name)) in map(class_key, own)
-            fields[0, level][index] = "" if is_class or SIDE.fullmatch(name) else _DATE.sub(r"\1-\2-\3", name)
-        for at, word in enumerate(words):
-            fields[1, at][index] = word
-    found = [names for _, names in sorted(fields.items()) if _recurs(names, classes)]
-    numbered = re.compile(rf"({TAKE})?[\W_]*\d{{0,7}}|.", re.I).fullmatch
-    return min(found, key=lambda names: all(map(numbered, names)), default=None)
-
-
-def _recurs(names: Sequence[str], classes: Iterable[Iterable[str]]) -> bool:
+def recurs(names: Sequence[str], classes: Iterable[Iterable[str]]) -> bool:
     seen_with: dict[str, set[str]] = defaultdict(set)
     for name, own in zip(names, classes, strict=True):
         seen_with[name].update(own if name else ())
@@ -106,16 +86,16 @@ def _distinct(readings: Readings) -> Readings:
     first: dict[Hashable, str] = {}
     for where, names in readings.items():
         if len(set(map(class_key, filter(None, names)))) > 1:
-            first.setdefault(_partition(names), where)
+            first.setdefault(partition(names), where)
     return {where: readings[where] for where in first.values()}
 
 
-def _partition(names: Iterable[str]) -> tuple[int, ...]:
+def partition(names: Iterable[str]) -> tuple[int, ...]:
     numbers: dict[str, int] = {}
     return tuple(numbers.setdefault(class_key(name), len(numbers)) for name in names)
 
 
-def _stem(file: Source) -> str:
+def bare_stem(file: Source) -> str:
     stem = _COPY.sub("", file.path.stem)
     # Edge Impulse names its files label.id.json.
     label, dot, rest = stem.partition(".")
@@ -123,11 +103,9 @@ def _stem(file: Source) -> str:
 
 
 def _tokens(file: Source) -> list[str]:
-    """A name's words, less dates, subjects and `train` or `test`. The last number is a word of its own."""
-    text = re.sub(r"\d{5,}", " ", _DATE.sub(" ", _stem(file)))
-    words = words_in(re.sub(r"(?<=[^\d\W_])(\d+)(?![^\W_])(?=\D*$)", r" \1", _NUMBERED.sub(" ", text)))
-    rest = [word for word in words if not SIDE.fullmatch(word)]
-    return words if all(map(str.isdecimal, rest)) else rest
+    """A name's words, less dates and subjects. The last number is a word of its own."""
+    text = re.sub(r"\d{5,}", " ", DATE.sub(" ", bare_stem(file)))
+    return words_in(re.sub(r"(?<=[^\d\W_])(\d+)(?![^\W_])(?=\D*$)", r" \1", NUMBERED.sub(" ", text)))
 
 
 def _own_words(files: Sequence[Source]) -> list[list[str]]:
@@ -142,10 +120,10 @@ def _own_words(files: Sequence[Source]) -> list[list[str]]:
 def _words_disagree(words: list[list[str]], phrases: list[str]) -> bool:
     """Whether one word would make other classes than all of them do, as in `walk_ann` and `walk_bob`."""
     if min(map(len, words)) > 1:
-        return any(_partition(own[at] for own in words) != _partition(phrases) for at in (0, -1))
+        return any(partition(own[at] for own in words) != partition(phrases) for at in (0, -1))
     pairs = [own for own in words if len(own) > 1]
     firsts, lasts = [own[0] for own in pairs], [own[-1] for own in pairs]
-    return _recurs(firsts, zip(lasts)) and _recurs(lasts, zip(firsts))
+    return recurs(firsts, zip(lasts)) and recurs(lasts, zip(firsts))
 
 
 def _numbers_may_be_classes(files: Sequence[Source], phrases: list[str]) -> bool:
@@ -159,13 +137,13 @@ def _numbers_may_be_classes(files: Sequence[Source], phrases: list[str]) -> bool
         min(map(len, owns)) > fewest and len({own[0] for own in owns}) > 1 for owns in by_class.values()
     )
     slots = (["".join(own[at : at + 1]) for own in numbers] for at in range(max(map(len, numbers))))
-    return extra or sum(_recurs(slot, zip(phrases)) for slot in slots) > 1
+    return extra or sum(recurs(slot, zip(phrases)) for slot in slots) > 1
 
 
 def _spelled(file: Source, known: Sequence[str]) -> str | None:
     """The longest of a model's classes whose words the file's name has, in order."""
     for label in sorted(known, key=len, reverse=True):
-        for words in words_in(_stem(file)), _tokens(file):
+        for words in words_in(bare_stem(file)), _tokens(file):
             # A number in a name is a class only at its start: walk_1 is a take.
             keys = iter([class_key(class_name(word)) for word in (words[:1] if label.isdecimal() else words)])
             if words_in(label) and all(class_key(class_name(word)) in keys for word in words_in(label)):

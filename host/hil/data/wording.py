@@ -40,9 +40,14 @@ def words_in(text: str) -> list[str]:
     return "".join(letters).split()
 
 
+def spaced(name: str) -> str:
+    """`accelX` as `accel X`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+
+
 def plain_name(name: str) -> str:
     """`accelX (m/s2)` as `accel x m s2`."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    return " ".join(re.findall(r"[^\W_]+", spaced(name))).lower()
 
 
 def listed(items: Iterable[str], most: int = 12) -> str:
