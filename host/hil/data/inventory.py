@@ -22,8 +22,7 @@ _ARRAYS = (".npz", ".npy", ".mat")
 _OTHERS: dict[str, Any] = {".ts": read_ts, ".json": read_sample, ".wav": read_wav}
 _SUFFIXES = (*_TABLES, *_ARRAYS, *_OTHERS)
 FORMATS_HINT = f"hil reads {', '.join(_SUFFIXES)} files, and folders and zips of them."
-_PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|notice|changelog|citation|notes?|meta(data)?)\b", re.I)
-_NO_RECORDING = re.compile(r"(?<![a-z])(model|weights|summary|report|results?|overview)(?![a-z])", re.I)
+_PAPERWORK = re.compile(r"read_?me.*|licen[cs]e|changelog|citation|metadata", re.I)
 _NEVER_DATA = re.compile(
     r"\.(md|rst|pdf|docx?|pptx?|html?|xml|ya?ml|toml|ini|cfg|names|bib|png|jpe?g|gif|svg|mp4|mov|py|ipynb|m|r|c|h"
     r"|cpp|ino|sh|bat|mpy|onnx|tflite|pt|pth|keras)"
@@ -62,7 +61,7 @@ def read_files(
             progress("Reading", done := done + file.size, total)
     if not parts:
         raise InputError(f"{skipped[readable[0]] if readable else 'There is no data file'}. {FORMATS_HINT}")
-    # `copying.csv` is a recording if it has the columns of the others.
+    # Whatever its name, a file with the columns of the others is a recording.
     usual = {part.names for part in parts if not is_paperwork(part.source)}
     skipped |= {part.source: "" for part in parts if usual and part.names not in usual}
     return [part for part in parts if part.source not in skipped], skipped
@@ -73,7 +72,7 @@ def _advance(progress: Progress, before: int, total: int, characters: int) -> No
 
 
 def is_paperwork(file: Source) -> bool:
-    return bool(_PAPERWORK.match(file.path.name))
+    return bool(_PAPERWORK.fullmatch(file.path.name.partition(".")[0])) or file.folders[-1:] == ("meta",)
 
 
 def _unknown_formats(files: list[Source], readable: list[Source], beside: list[Source]) -> dict[Source, str]:
@@ -89,7 +88,6 @@ def _unknown_formats(files: list[Source], readable: list[Source], beside: list[S
         for file in unknown
         if not (is_paperwork(file) or _NEVER_DATA.fullmatch(file.suffix) or file.suffix in (repeats, ""))
         if (file.path.parent, re.sub(r"\.(csv|tsv|txt|tar)$", "", file.path.stem.lower())) not in read
-        if not _NO_RECORDING.search(file.path.stem)
     ]
     if lost:
         others = (
@@ -111,7 +109,7 @@ def check_no_class_is_lost(skipped: dict[Source, str], read: dict[Source, str], 
         could_be_data = file.suffix in suffixes or (not file.suffix and where.startswith("folder"))
         if could_be_data and not is_paperwork(file) and len(file.folders) in depths:
             name = names_at([file], where, classes)[0]
-            if name and class_key(name) not in keys and not _NO_RECORDING.search(file.path.stem):
+            if name and class_key(name) not in keys:
                 raise InputError(
                     f"{cause}, which leaves nothing of the class {name!r}. Record it again, or move it away."
                 )

@@ -33,8 +33,6 @@ def join_sensors(sheets: list[Sheet], spec: Spec) -> list[Sheet]:
         rest = "_".join(_SENSOR.sub("", _words(sheet), count=1).split())
         if path.parent in folders:
             sets[path.parent][path.stem] = sheet
-        elif folders and not folders.isdisjoint(path.parents):
-            spec.note("Skipped", f"each {path.parent.name}/{path.name}, which describes a recording")
         elif sensor and rest and sensor[0] not in sets[path.with_name(rest)]:
             sets[path.with_name(rest)][sensor[0]] = sheet
         else:
