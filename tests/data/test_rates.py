@@ -70,6 +70,14 @@ def test_a_header_gives_the_rate(tmp_path, save):
     assert load_dataset(tmp_path).reading.rate == 2000
 
 
+def test_a_spreadsheet_s_days_are_not_taken_for_seconds(tmp_path):
+    files = {
+        f"{n}.csv": log("time,x", lambda s: 45_400 + s / 86_400, tone(len(n), 50), 50) for n in ("a", "bb")
+    }
+    dataset = load_dataset(write(tmp_path, files))
+    assert (dataset.reading.rate, dataset.channel_names) == (None, ("x",))
+
+
 def test_a_faster_recording_is_filtered_and_not_just_thinned(tmp_path):
     # Thinning would fold 130 Hz into 30 Hz.
     fast = tone(7, 400, level=1000) + tone(130, 400)

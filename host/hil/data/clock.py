@@ -133,8 +133,9 @@ def _unit(sheet: Sheet, column: int) -> float | None:
     for unit in (1.0, 1e-3, 1e-6, 1e-9):
         if 1.2e9 < times[0] * unit < 2.2e9 and step * unit <= 10:
             return unit
-    # Whole numbers may count any unit. Fractions of one are seconds.
-    return 1.0 if 0 < step < 1 and (times % 1 > 0).any() else None
+    # Whole numbers may count any unit. Fractions of one are seconds, unless they may be a spreadsheet's days.
+    may_be_days = 36_500 < times[0] < 73_000 and step < 1e-4
+    return 1.0 if 0 < step < 1 and (times % 1 > 0).any() and not may_be_days else None
 
 
 def _in_parts(sheet: Sheet) -> Clock | None:
