@@ -78,6 +78,20 @@ def test_a_spreadsheet_s_days_are_not_taken_for_seconds(tmp_path):
     assert (dataset.reading.rate, dataset.channel_names) == (None, ("x",))
 
 
+def test_a_file_s_rate_is_remembered_for_that_file_and_not_for_its_namesake(tmp_path):
+    for seed, name in enumerate("ab"):
+        np.save(tmp_path / name, signal(4000, 1, seed))
+    first = load_dataset(tmp_path, options=flags("--rate 100 --rate a.npy=400"))
+    model = model_of(first)
+    assert load_dataset(tmp_path, earlier=model).reading == first.reading
+    np.save(tmp_path / "a", new := signal(4000, 1, seed=7))
+    for load in (lambda: load_windows(tmp_path, model), lambda: load_dataset(tmp_path, earlier=model)):
+        with pytest.raises(InputError, match=r"(?s)--rate a.npy=100 .*--rate a.npy=400 "):
+            load()
+    windows = load_windows(tmp_path / "a.npy", model, flags("--rate a.npy=100"))
+    np.testing.assert_array_equal(windows.x[0], new[: model.length])
+
+
 def test_a_faster_recording_is_filtered_and_not_just_thinned(tmp_path):
     # Thinning would fold 130 Hz into 30 Hz.
     fast = tone(7, 400, level=1000) + tone(130, 400)

@@ -1,7 +1,7 @@
 """From a path to windows: the two calls that the rest of `hil` uses."""
 
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from hil.data.grouping import group_by_name
 from hil.data.label import some
 from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
-from hil.data.rate import at_rate, length_at, settle_rate
+from hil.data.rate import at_rate, length_at, rated_files, settle_rate
 from hil.data.recording import Corpus, Recording
 from hil.data.seen import trained_on
 from hil.data.sides import split_sides, without_files
@@ -48,23 +48,29 @@ def load_dataset(
     `earlier` is a model that is being trained again. If this is its data, it is read and split as before,
     except where `options` or `expect` say otherwise.
     """
+    failure = None
     if (before := earlier.reading) and options.task in (None, before.task):
         flags = replace(options, group=options.group or before.group, rate=options.rate or before.rate)
         again = replace(expect, reading=before)
         if before.resampled and not (options.window or options.hop):
             again = replace(again, length=expect.length or before.window, resampled=True)
         spec = Spec(flags, again, [("As before", "read and split as for the model that this one replaces")])
-        with suppress(InputError):
+        try:
             corpus, labels, tested = _read(path, test, spec, progress)
-            if _is_data_of(earlier, corpus, labels):
+            named_alike = labels == (earlier.labels or ()) and not is_unnamed(*corpus.reading.channels)
+            if named_alike or _has_samples_of(earlier, corpus):
                 return assemble(corpus, labels, tested, spec)
+        except InputError as error:
+            failure = error
     spec = Spec(options, expect)
-    return assemble(*_read(path, test, spec, progress), spec)
+    corpus, labels, tested = _read(path, test, spec, progress)
+    # To start afresh on the model's own data would forget its rates, and move its split.
+    if failure and _has_samples_of(earlier, corpus):
+        raise InputError(f"{failure}\nOr train to a new name with -o, to owe nothing to the earlier model.")
+    return assemble(corpus, labels, tested, spec)
 
 
-def _is_data_of(model: Expect, corpus: Corpus, labels: tuple[str, ...]) -> bool:
-    if labels == (model.labels or ()) and not is_unnamed(*corpus.reading.channels):
-        return True
+def _has_samples_of(model: Expect, corpus: Corpus) -> bool:
     values = [each.values for each in corpus.recordings]
     return model.seen is not None and any(marked.any() for marked in trained_on(values, model.seen))
 
@@ -92,11 +98,13 @@ def _read(
     _keep_known_classes(corpus, labels, spec)
     if spec.flags.group or not any(each.is_test for each in corpus.recordings):
         group_by_name(corpus.recordings, spec.flags.group)
+    file_rates = tuple(dict(spec.before.file_rates + spec.flags.file_rates).items())
     corpus.reading = structs.replace(
         corpus.reading,
         task="classification" if labels else "regression",
         rate=settle_rate(corpus.recordings, spec, spec.flags.rate),
-        file_rates=tuple(dict(spec.before.file_rates + spec.flags.file_rates).items()),
+        file_rates=file_rates,
+        rated_files=rated_files(corpus.recordings, file_rates),
         group=spec.flags.group,
     )
     return corpus, labels, tested
@@ -203,11 +211,11 @@ def load_windows(
         if spec.task:
             place = f" with --label {spec.before.label}, as in training" if spec.before.label else ""
             spec.note("No labels", f"{path} has none of the model's{place}. If it has some, give --label")
+    rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
+    corpus.reading = structs.replace(corpus.reading, rate=rate)
     _check_length(corpus, spec)
     _check_task(corpus, spec)
     _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
-    rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
-    corpus.reading = structs.replace(corpus.reading, rate=rate)
 
     recordings, sliding = usable(corpus, spec)
     recordings = [at_rate(each, rate) for each in _unseen(recordings, sliding, rate, spec)]
@@ -223,10 +231,12 @@ def load_windows(
 
 
 def _check_length(corpus: Corpus, spec: Spec) -> None:
-    """A model that takes whole series can't be given parts of longer ones."""
-    lengths, length = set(map(len, corpus.recordings)), spec.model.length
-    takes_whole = spec.model.reading and not (spec.before.hop or spec.before.resampled or spec.flags.window)
-    if takes_whole and corpus.kind == "series" and len(lengths) == 1 and lengths != {length}:
+    """Ready-cut windows can't be too short, nor too long for a model that takes whole series."""
+    lengths, length = {length_at(each, corpus.reading.rate) for each in corpus.recordings}, spec.model.length
+    if corpus.kind != "series" or len(lengths) > 1 or not length or spec.model.resampled:
+        return
+    takes_whole = spec.model.reading and not (spec.before.hop or spec.flags.window)
+    if min(lengths) < length or (takes_whole and min(lengths) > length):
         raise InputError(
             f"{corpus.files} holds windows of {lengths.pop()} samples, and the model takes {length}. "
             "Give data of that length, or cut longer windows with --window."

@@ -1,8 +1,11 @@
 """Settles on one sample rate, and brings recordings to it."""
 
+import zlib
+from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatch
 from fractions import Fraction
+from pathlib import PurePosixPath
 from shlex import quote
 from statistics import median
 
@@ -11,7 +14,7 @@ import numpy as np
 from hil.data.recording import Recording
 from hil.data.sources import Source
 from hil.data.spec import Spec
-from hil.data.wording import counted, listed
+from hil.data.wording import counted, in_doubt, listed
 from hil.errors import InputError
 
 TOLERANCE = 1.02
@@ -26,12 +29,12 @@ def settle_rate(recordings: list[Recording], spec: Spec, wanted: float | None) -
     for pattern, _ in spec.flags.file_rates:
         if not any(_matches(source, pattern) for source in sources):
             raise InputError(f"--rate names {pattern}, and no file or folder of the data has that name.")
-    given, remembered = (
-        {source: rate for pattern, rate in rates for source in sources if _matches(source, pattern)}
-        for rates in (spec.flags.file_rates, spec.before.file_rates)
-    )
+    given = {s: rate for pattern, rate in spec.flags.file_rates for s in sources if _matches(s, pattern)}
     for each in recordings:
-        each.rate = given.get(each.source) or each.rate or remembered.get(each.source)
+        each.rate = given.get(each.source) or each.rate
+    remembered = {s: _remembered(s, spec) for s in dict.fromkeys(e.source for e in recordings if not e.rate)}
+    for each in recordings:
+        each.rate = each.rate or remembered[each.source]
     silent = [each for each in recordings if not each.rate]
     _check_unitless(silent)
     stated = sorted(each.rate for each in recordings if each.rate)
@@ -50,6 +53,34 @@ def settle_rate(recordings: list[Recording], spec: Spec, wanted: float | None) -
         caveat = "; the slower ones lack its highest frequencies" if others[0] < rate else ""
         spec.note("Resampled", f"{counted(len(others), 'recording')} from {_rates(others)} Hz{caveat}")
     return rate
+
+
+def _remembered(source: Source, spec: Spec) -> float | None:
+    """The rate that training was given for this file. Another file of its name may have another."""
+    for pattern, rate in reversed(spec.before.file_rates):
+        if not _matches(source, pattern):
+            continue
+        names_one_file = PurePosixPath(pattern).name in (source.path.name, source.path.stem)
+        if not names_one_file or _checksum(source) in spec.before.rated_files:
+            return rate
+        if spec.flags.rate in (None, spec.before.rate):
+            readings = {
+                f"{pattern}={spec.before.rate:g}": "the model's rate",
+                f"{pattern}={rate:g}": "that of its namesake",
+            }
+            doubt = f"{source.name} is not the file of that name whose rate was given in training"
+            raise InputError(in_doubt(doubt, "--rate", readings))
+    return None
+
+
+def rated_files(recordings: list[Recording], file_rates: Iterable[tuple[str, float]]) -> tuple[int, ...]:
+    sources = {each.source for each in recordings}
+    return tuple(sorted({_checksum(s) for pattern, _ in file_rates for s in sources if _matches(s, pattern)}))
+
+
+def _checksum(source: Source) -> int:
+    with source.open() as stream:
+        return zlib.crc32(stream.read(1 << 16))
 
 
 def _rounded(rate: float) -> float:

@@ -13,6 +13,8 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     rate: float | None = None
     """The windows' samples a second."""
     file_rates: tuple[tuple[str, float], ...] = ()
+    rated_files: tuple[int, ...] = ()
+    """Checksums of the files that `file_rates` was given for, which tell them from namesakes."""
     window: int | None = None
     hop: int | None = None
     """None where each recording is one window."""
