@@ -140,6 +140,11 @@ def test_chance_is_not_taken_for_a_copy(kind, count):
         assert found.links == found.scattered == []
 
 
+def test_two_computed_tones_are_no_copies():
+    tones = [np.float32(np.sin(np.arange(2000) * step))[:, None] for step in (0.2, 1.1)]
+    assert len(np.intersect1d(*tones)) > 100 and find_overlaps(tones).scattered == []
+
+
 def test_copies_share_a_side_and_a_group(tmp_path):
     np.savez(tmp_path / "set.npz", x=np.tile(X, (4, 1, 1)), y=np.tile(Y, 4))
     dataset = load_dataset(tmp_path / "set.npz")

@@ -11,6 +11,8 @@ import numpy as np
 from hil.data.sample_hashes import Tokens, repeats
 
 FEWEST_SHARED = 12
+LEAST_SHARE = 2 / 3
+"""Of the shorter stretch. Two computed tones can have every other sample in common."""
 FEWEST_CROSSINGS = 4
 MOST_DECIMALS = 6
 
@@ -42,7 +44,8 @@ def _links(recordings: Sequence[np.ndarray], tokens: Tokens, compared: np.ndarra
     for pair in np.flatnonzero(shared >= FEWEST_SHARED + 2 * by_chance):
         at = between[starts[pair] :][: shared[pair]]
         ends = [earlier[at].min(), earlier[at].max() + 1, later[at].min(), later[at].max() + 1]
-        if not _is_sweep(recordings[one[at[0]]]):
+        shorter = min(ends[1] - ends[0], ends[3] - ends[2])
+        if len(at) >= LEAST_SHARE * shorter and not _is_sweep(recordings[one[at[0]]]):
             yield tokens.starts[ends].tolist()
 
 
