@@ -62,9 +62,12 @@ def test_the_split_is_the_same_wherever_the_files_lie(tmp_path):
     assert_same(*(load_dataset(write_logs(tmp_path / place, names)) for place in ("test", "train_2")))
 
 
-def test_a_subject_stays_on_one_side(tmp_path):
-    rows = [[who, *row] for who in range(5) for row in labelled_rows(["sit", "walk"], 300, who)]
-    dataset = load_dataset(write(tmp_path, {"log.csv": csv_text(rows, "subject,ax,ay,az,label")}))
+@pytest.mark.parametrize(
+    ("column", "names"), [("subject", range(5)), ("worn by", ["ann", "bob", "cy", "dee", "ed"])]
+)
+def test_a_subject_stays_on_one_side(tmp_path, column, names):
+    rows = [[names[who], *row] for who in range(5) for row in labelled_rows(["sit", "walk"] * 2, 150, who)]
+    dataset = load_dataset(write(tmp_path, {"log.csv": csv_text(rows, f"{column},ax,ay,az,label")}))
     subjects = [{row.tobytes() for row in signal(600, seed=who)} for who in range(5)]
     assert sum(bool(own & samples(dataset.test)) for own in subjects) == 1
     assert not any(own & samples(dataset.test) and own & samples(dataset.train) for own in subjects)
@@ -148,6 +151,7 @@ def sides(dataset, firsts):
         "{label}/{slow}{who}_{take}",
         "{label}/{who}_{take}_{slow}",
         "{label}/motor{number}_{take}",
+        "{label}/rec_2024-03-1{number}_10-0{take}-00_{take}",
     ],
 )
 def test_a_name_that_recurs_across_classes_stays_on_one_side(tmp_path, form):
@@ -175,6 +179,28 @@ def test_two_names_that_cut_across_each_other_are_a_question(tmp_path, one, othe
         split = sides(found[f"--group file:{at + 1}"](), firsts)
         trained, tested = ({name.split("/")[1].split("_")[at] for name in side} for side in split)
         assert tested and not trained & tested
+
+
+def test_people_of_one_class_each_stay_on_one_side(tmp_path):
+    names = [f"{'ab'[at % 2]}/{who}_{take}" for at, who in enumerate(PEOPLE) for take in (1, 2, 3)]
+    firsts = save(tmp_path, names)
+    trained, tested = ({name[:-2] for name in side} for side in sides(load_dataset(tmp_path), firsts))
+    assert tested and not trained & tested
+
+
+def test_people_stay_on_one_side_in_a_regression(tmp_path):
+    names = [f"{who}_{take}.csv" for who in PEOPLE for take in (1, 2)]
+    dataset = load_dataset(write_logs(tmp_path, names), options=flags("--label az"))
+    assert "of 6 groups" in told(dataset) and len({*dataset.train.groups}) + len({*dataset.test.groups}) == 6
+
+
+def test_a_second_person_moves_none_of_the_first_one_s_takes(tmp_path):
+    firsts = save(tmp_path, [f"{label}/ann_{take}" for label in "ab" for take in range(1, 6)])
+    before = load_dataset(tmp_path)
+    added = save(tmp_path, [f"{label}/bob_{take}" for label in "ab" for take in range(1, 6)])
+    after = load_dataset(tmp_path, earlier=model_of(before))
+    assert sides(after, firsts) == sides(before, firsts)
+    assert sorted(map(len, sides(after, added))) == [0, 10]
 
 
 def test_the_name_that_keeps_another_together_decides(tmp_path):

@@ -1,7 +1,7 @@
 """Decides what a log's columns are: the label, the subject, housekeeping, or channels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations, islice
 from shlex import quote
 
@@ -13,7 +13,7 @@ from hil.data.formats.dialect import INTERLEAVED_HINT
 from hil.data.recording import changes, looks_like_classes, mean_run
 from hil.data.sources import Source
 from hil.data.spec import Spec
-from hil.data.wording import counted, listed, plain_name
+from hil.data.wording import class_key, counted, listed, plain_name
 from hil.errors import InputError
 
 SHORTEST_RUN = 8
@@ -80,6 +80,17 @@ def divider_columns(sheets: list[Sheet]) -> list[str]:
         if all(position(sheet.names, name) is not None for sheet in sheets)
         if all(mean_run(sheet[name]) >= min(SHORTEST_RUN, len(sheet.values)) for sheet in sheets)
     ]
+
+
+def text_across_classes(spans: Spans, label: str, taken: Collection[str]) -> str | None:
+    """A column of text that is fixed in each recording and recurs across classes, as people's names do."""
+    first, starts = next(iter(spans)), [(sheet, start) for sheet, own in spans.items() for start, _ in own]
+    for name in (first.names[column] for column in first.words if first.names[column] not in taken):
+        if all(position(sheet.names, name) is not None for sheet in spans) and not varies(spans, name):
+            pairs = {tuple(class_key(s.text(row, s.column(n))) for n in (name, label)) for s, row in starts}
+            if 1 < len({text for text, _ in pairs}) < len(pairs):
+                return name
+    return None
 
 
 def requested_channels(source: Source, names: Sequence[str], spec: Spec) -> list[str]:

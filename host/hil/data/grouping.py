@@ -1,4 +1,4 @@
-"""Finds the person, machine or day in a recording's path: a name that recurs across classes."""
+"""Finds the person, machine or day in a recording's path: a name that several files share."""
 
 import re
 from collections import defaultdict
@@ -12,8 +12,10 @@ from hil.data.sources import Source
 from hil.data.wording import class_key, class_name, in_doubt, spaced, words_in
 from hil.errors import InputError
 
-_TAKE = re.compile(rf"({TAKE})_?\d+")
+_TAKE = re.compile(rf"({TAKE})_?\d{{1,7}}")
 _COUNTER = re.compile(r"\d{0,7}|.")
+_NAMED_TAKE, _NUMBER, _NAME = range(3)
+"""From the least likely to be a person: `take2`, a bare number or letter, any other word."""
 
 Field = list[str]
 """What each file has at one place in its path, or ""."""
@@ -25,8 +27,7 @@ def group_by_name(recordings: list[Recording], where: str | None) -> None:
         return
     classes = defaultdict(set)
     for each in recordings:
-        # Without classes, a name counts if it recurs at all.
-        classes[each.source].add(each.label or each.source.name)
+        classes[each.source].add(each.label or "")
     files = list(classes)
     names = names_at(files, where) if where else _recurring(files, list(classes.values()))
     groups = dict(zip(files, names, strict=True))
@@ -37,12 +38,16 @@ def group_by_name(recordings: list[Recording], where: str | None) -> None:
 
 
 def _recurring(files: Sequence[Source], classes: Sequence[set[str]]) -> Field:
-    """Of the fields that recur, the one that keeps the most others together. A tie is a question."""
+    """Of the fields that repeat, the one that keeps the most others together. A tie is a question."""
     fields = [names for names in _fields(files, classes) if 1 < len(set(names)) < len(files)]
-    ranked: dict[tuple[int, int], list[Field]] = defaultdict(list)
-    for names in (names for names in fields if recurs(names, classes)):
-        inside = sum(len(set(zip(other, names, strict=True))) == len(set(other)) for other in fields)
-        ranked[_kind(names), inside].append(names)
+    ranked: dict[tuple[int, bool, int], list[Field]] = defaultdict(list)
+    for names in fields:
+        crosses = recurs(names, classes) or classes[0] == {""}
+        # A patient has one class, and is as much a person.
+        divides = len(set(zip(names, map(min, classes), strict=True))) > len(set(map(min, classes)))
+        if crosses or (divides and all(names) and _kind(names) == _NAME):
+            inside = sum(len(set(zip(other, names, strict=True))) == len(set(other)) for other in fields)
+            ranked[_kind(names), crosses, inside].append(names)
     best = ranked[max(ranked)] if ranked else [[""] * len(files)]
     if len(best) > 1:
         readings = {
@@ -54,10 +59,9 @@ def _recurring(files: Sequence[Source], classes: Sequence[set[str]]) -> Field:
 
 
 def _kind(names: Field) -> int:
-    """A name ranks above a bare number or letter, and that above `take2`."""
     if all(map(_TAKE.fullmatch, filter(None, names))):
-        return 0
-    return 1 if all(map(_COUNTER.fullmatch, names)) else 2
+        return _NAMED_TAKE
+    return _NUMBER if all(map(_COUNTER.fullmatch, names)) else _NAME
 
 
 def _fields(files: Sequence[Source], classes: Sequence[set[str]]) -> list[Field]:

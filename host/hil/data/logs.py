@@ -48,6 +48,8 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
     # Without a header, a subject's number is a first column that changes only between recordings.
     if not (group or flags.group) and is_unnamed(lead := first.names[0]) and lead not in (*roles, *channels):
         group = None if columns.varies(spans, lead) else lead
+    if not (group or flags.group) and label and not regression:
+        group = columns.text_across_classes(spans, label, roles)
 
     recordings = []
     for sheet, own in spans.items():

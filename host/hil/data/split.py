@@ -111,11 +111,8 @@ def _hold_out(corpus: Corpus, places: Places, window: int | None, spec: Spec) ->
     if spec.flags.group != "none" and any(each.group for each in rest):
         # A copy goes with its original, unless the user has said where it belongs.
         groups = {each: (each if spec.flags.group else places[each][0]).group for each in rest}
-        # Files that were split before their groups showed stay where they are.
-        old = {each for each, file in files.items() if _pin("file", file) in split.pinned}
-        units = {e: _Unit(name, name) if name else files[e] for e, name in groups.items() if e not in old}
-        old.update(_settle(split, "group", units))
-        if (rest := [each for each in rest if each in old]) and spec.flags.group:
+        rest = _settle_groups(split, groups, files)
+        if rest and spec.flags.group:
             raise InputError(
                 f"With each group on one side, {_class_of(rest[0])} can't be both trained on and tested. "
                 f"Record it in another group than {rest[0].group}, or change --group."
@@ -140,6 +137,28 @@ def _hold_out(corpus: Corpus, places: Places, window: int | None, spec: Spec) ->
             f"held out the last fifth of the only recording of {which}; a second would be fairer"
         )
     return split
+
+
+def _settle_groups(
+    split: Split, groups: dict[Recording, str | None], files: dict[Recording, _Unit]
+) -> list[Recording]:
+    """As `_settle`. New files can change what the groups are, so an old file's own pin comes first."""
+    units, rest = {}, set()
+    for each, name in groups.items():
+        unit, side = _Unit(name, name) if name else files[each], split.pinned.get(_pin("file", files[each]))
+        if _pin("file", files[each], each.label) in split.pinned:
+            rest.add(each)
+        elif side and side != split.pinned.get(_pin("group", unit)):
+            (split.test if side == "test" else split.train).append(each)
+        else:
+            units[each] = unit
+    if split.train or split.test:
+        split.how.append(f"kept {counted(len(split.train + split.test), 'recording')} on their earlier side")
+    rest.update(_settle(split, "group", units))
+    trained, tested, open_ = ({files[each] for each in part} for part in (split.train, split.test, rest))
+    for file in (trained ^ tested) - open_ if len(trained | tested) <= MOST_PINNED else ():
+        split.pinned[_pin("file", file)] = "test" if file in tested else "train"
+    return [each for each in groups if each in rest]
 
 
 def _places(recordings: list[Recording], overlaps: Overlaps) -> Places:
@@ -195,7 +214,10 @@ def _settle(split: Split, level: str, units: dict[Recording, _Unit]) -> list[Rec
     moved = list(_balance([own for own in sizes.values() if len(own) > 1], held, fixed))
     for unit in by_name if level != "recording" and len(by_name) <= MOST_PINNED else moved:
         split.pinned[pin(unit)] = "test" if unit in held else "train"
-    settled = {label: own for label, own in sizes.items() if 0 < len(held & own.keys()) < len(own)}
+    trained, tested = ({each.label for each in side} for side in (split.train, split.test))
+    trained.update(label for label, own in sizes.items() if own.keys() - held)
+    tested.update(label for label, own in sizes.items() if own.keys() & held)
+    settled = {label: own for label, own in sizes.items() if label in trained and label in tested}
     rest, used = [], set()
     for each, unit in units.items():
         if unit in settled.get(each.label, ()):
