@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hil.data.assemble import assemble
 from hil.data.corpus import read_corpus
 from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
 from hil.data.grouping import group_by_name
 from hil.data.label import some
+from hil.data.make_dataset import make_dataset
 from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
 from hil.data.rate import at_rate, length_at, rated_files, settle_rate
@@ -59,7 +59,7 @@ def load_dataset(
             corpus, labels, tested = _read(path, test, spec, progress)
             named_alike = labels == (earlier.labels or ()) and not is_unnamed(*corpus.reading.channels)
             if named_alike or _has_samples_of(earlier, corpus):
-                return assemble(corpus, labels, tested, spec)
+                return make_dataset(corpus, labels, tested, spec)
         except InputError as error:
             failure = error
     spec = Spec(options, expect)
@@ -67,7 +67,7 @@ def load_dataset(
     # To start afresh on the model's own data would forget its rates, and move its split.
     if failure and _has_samples_of(earlier, corpus):
         raise InputError(f"{failure}\nOr train to a new name with -o, to owe nothing to the earlier model.")
-    return assemble(corpus, labels, tested, spec)
+    return make_dataset(corpus, labels, tested, spec)
 
 
 def _has_samples_of(model: Expect, corpus: Corpus) -> bool:

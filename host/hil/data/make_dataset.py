@@ -16,7 +16,7 @@ from hil.data.window import capped, choose_hop, cut, target_cap, usable, whole_w
 from hil.data.wording import counted, listed
 
 
-def assemble(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Spec) -> Dataset:
+def make_dataset(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Spec) -> Dataset:
     """`tested` names the data's own test set, if it has one."""
     spec, rate = replace(given, notes=list(given.notes)), corpus.reading.rate
     recordings, sliding = usable(corpus, spec)
@@ -56,7 +56,7 @@ def assemble(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Spec) 
     )
 
     def recut(length: int) -> Dataset:
-        return assemble(corpus, labels, tested, replace(given, model=replace(given.model, length=length)))
+        return make_dataset(corpus, labels, tested, replace(given, model=replace(given.model, length=length)))
 
     uncapped, train, test = test.y if cap else None, capped(train, cap), capped(test, cap)
     return Dataset(
