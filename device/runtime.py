@@ -80,7 +80,7 @@ def _works(internal: dict) -> bool:
         _set_up(file, internal)
         # The harness runs a layer at a time itself, so that a crash can be pinned on one.
         for _ in range(0 if __name__.startswith("_hil") else _KNOWN_ANSWERS):
-            _load(_arena, _directory, file.read(_VALUES), ord("b"))
+            _load(_arena, _directory, file.read(_LEVELS), ord("b"))
             _run(_arena, _directory, scores, 0, _LAYERS)
             if bytes(scores) != file.read(4 * _OUTPUTS):
                 return False

@@ -25,7 +25,7 @@ from hil.graph.ops.add import Add
 from hil.graph.ops.max_pool import MaxPool
 from hil.graph.sliding import Sliding
 from hil.passes.quantize import quantize
-from hil.verify.vectors import edge_cases, generated, spread
+from hil.verify.vectors import edge_cases, generated
 
 FOLDER = Path(__file__).parent / f"format{FORMAT}"
 
@@ -33,7 +33,7 @@ FOLDER = Path(__file__).parent / f"format{FORMAT}"
 def classifier() -> tuple[Model, Windows]:
     config = CNN1DConfig(signal_length=64, filters=[6, 8], kernels=[7, 5], global_pool="max", fc_units=0)
     fitted = train_model(vibration_demo(0), config)
-    return fitted.model, spread(fitted.dataset.test, 12)
+    return fitted.model, fitted.dataset.test.spread(12)
 
 
 def residual_regression() -> tuple[Model, Windows]:

@@ -2,5 +2,7 @@
 
 ENGINES = ("viper", "simd")
 
+DEFAULT_MHZ = 160
+"""The clock that the plain firmware boots at."""
 CLOCKS_MHZ = (80, 160, 240)
 """Below 80 MHz the peripheral clock slows too, and with it the link."""

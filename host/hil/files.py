@@ -2,6 +2,8 @@
 
 import os
 import uuid
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from hil.errors import InputError
@@ -10,15 +12,19 @@ PathLike = str | os.PathLike[str]
 
 
 def write_file(path: PathLike, content: bytes) -> None:
-    """Write under a temporary name beside `path`, then rename."""
-    path = Path(path)
-    temporary = path.parent / f".{uuid.uuid4().hex}.tmp"
+    write_files({Path(path): content})
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write each under a temporary name beside its place, and rename them only once all are written."""
+    temporaries = {path: path.parent / f".{uuid.uuid4().hex}.tmp" for path in contents}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            temporary.write_bytes(content)
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        with ExitStack() as cleaning:
+            for path, content in contents.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                cleaning.callback(temporaries[path].unlink, missing_ok=True)
+                temporaries[path].write_bytes(content)
+            for path, temporary in temporaries.items():
+                temporary.replace(path)
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from error

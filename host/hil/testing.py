@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 
 from hil.api.models import load_model
 from hil.api.prepare import prepare
+from hil.choices import DEFAULT_MHZ
 from hil.costs.estimate import estimate
+from hil.costs.room import fit
 from hil.engines.build import build_program, for_arch
 from hil.engines.catalogue import engine_refusal
 from hil.engines.model_program import ModelProgram
 from hil.errors import DeviceError, HilError, InputError
 from hil.files import PathLike
-from hil.formats.report import DEFAULT_MHZ, Report
+from hil.formats.report import Report
 from hil.gate import speed
 from hil.gate.gating import Gate, budget_check
 from hil.gate.limits import parse_latency
@@ -29,9 +31,10 @@ from hil.progress import silent
 from hil.render.text import duration, target_line
 from hil.targets.base import Target
 from hil.targets.connect import connect
-from hil.verify import timing, vectors
+from hil.verify import deadline, timing, vectors
 from hil.verify.comparison import Comparison
 from hil.verify.driver import Driver
+from hil.verify.expected import Expected
 from hil.verify.proof import intact, load_proven
 
 _GENERATED_WINDOWS = 16
@@ -101,7 +104,10 @@ class Device:
         else:
             batch, _ = self._batch(windows, layout)
             names = ["given"] * len(batch)
-        comparison, where = Comparison(driver, batch, names), f"{driver.program.engine} on {self}"
+        comparison, where = (
+            Comparison(driver, Expected.of(driver.model, batch), names),
+            f"{driver.program.engine} on {self}",
+        )
         with self._watched():
             comparison.stream(silent)
             comparison.call_predict([0], silent)
@@ -116,13 +122,23 @@ class Device:
                 f"  reference scores: {comparison.wanted[first.vector]}"
             )
 
-    def assert_latency(self, budget: str) -> None:
-        """An inference takes at most `budget`, as in "2ms": measured on a board, and otherwise modelled."""
+    def assert_latency(
+        self, budget: str, windows: ArrayLike | None = None, layout: Layout | None = None
+    ) -> None:
+        """`predict` takes at most `budget`, as in "2ms", on every window; by default on generated ones.
+
+        That is measured on a board, and otherwise modelled.
+        """
         __tracebackhide__ = True
         if not isinstance(budget, str):
             raise InputError(f'Give the budget with its unit, as in "2ms", not {budget!r}.')
         limit = parse_latency(budget)
-        found, layers = self._speed()
+        given = (
+            vectors.generated(self._driver.model, _GENERATED_WINDOWS, seed=0).x
+            if windows is None
+            else windows
+        )
+        found, layers = self._speed(self._batch(given, "ntc" if windows is None else layout)[0], limit)
         check = budget_check(found, limit)
         if not check.passed:
             slowest = sorted(layers, key=layers.__getitem__, reverse=True)[:_SLOWEST_LAYERS]
@@ -177,17 +193,27 @@ class Device:
             layout = "ntc" if np.ndim(windows) == 1 else layout
         return channels_last(array, shape, layout).astype(np.float32), single
 
-    def _speed(self) -> tuple[speed.Speed, dict[str, float]]:
+    def _speed(self, windows: np.ndarray, limit: float) -> tuple[speed.Speed, dict[str, float]]:
         """The latency that `hil run` would gate, and each layer's microseconds."""
-        driver = self._driver
+        driver, program, mhz = self._driver, self._for_board, self._freq_mhz or DEFAULT_MHZ
+        expected, cost = Expected.of(driver.model, windows), estimate(program)
+        suspects = deadline.likeliest_slow(program, cost, expected)
         if self.info.measures:
             with self._watched():
                 timing.warm_up(driver)
-                repeats, times = timing.repeated_times(driver), timing.layer_times(driver)
-            names = [layer.name for layer in driver.model.quantized.layers]
-            return speed.measured(repeats), dict(zip(names, times, strict=True))
-        cost, mhz = estimate(self._for_board), self._freq_mhz or DEFAULT_MHZ
-        return speed.modelled(cost.cycles, mhz), {layer.name: layer.cycles / mhz for layer in cost.layers}
+                streamed = {index: each.time_us for index, each in enumerate(driver.infer(expected.levels))}
+                wait, times = (
+                    deadline.measured_wait(driver, expected, suspects, streamed),
+                    timing.layer_times(driver),
+                )
+        else:
+            needs_psram, times = not fit(program).without_psram, [layer.cycles / mhz for layer in cost.layers]
+            wait = deadline.modelled_wait(
+                program, cost, expected, suspects, mhz=mhz, needs_psram=needs_psram, budget_us=limit
+            )
+        return speed.slowest(wait, len(windows)), {
+            each.name: time for each, time in zip(cost.layers, times, strict=True)
+        }
 
 
 class Connections:
@@ -200,7 +226,7 @@ class Connections:
         self._settings: dict[str, dict[str, Any]] = {
             "board": {"port": port, "timeout": timeout, "freq_mhz": freq_mhz},
             "sim": {"sim": True, "micropython": micropython, "timeout": timeout},
-            "emu": {"emu": True},
+            "emu": {"emu": True, "freq_mhz": freq_mhz},
         }
         self._open: dict[str, Target] = {}
         self._refusals: dict[str, str] = {}

@@ -7,14 +7,17 @@ import sys
 import numpy as np
 import pytest
 
+from hil import load_dataset, train_model
 from hil.api.models import load_model
 from hil.cli.main import COMMANDS, main
 from hil.engines.build import build_program
+from hil.importers.onnx.onnx_graph import read_onnx
 from hil.passes.noise import layer_errors
 from hil.targets.emu import Emu
 from hil.verify.driver import Driver
 from hil.verify.proof import first_difference
 from support.graphs import MODELS, ROOT
+from support.onnx_models import OnnxBuilder
 from support.systems import needs_simulator
 
 pytestmark = pytest.mark.slow
@@ -64,7 +67,7 @@ def test_train_then_summary_run_and_export(hil, tmp_path):
     tones("data.npz", labels)
     shown = hil("train", "data.npz", "--steps", 60, "-o", "m.npz") + hil("summary", "m.npz")
     assert "[bold]low[/x]" in shown and ":smile:" in shown and "\x1b" not in shown
-    assert "FP8 E4M3" in shown
+    assert "with E4M3" in shown
     assert hil("run", "m.npz", "--emu", "--engine", "simd", "--json")["quality"]["device"] == 1
     assert (
         hil("export", "m.npz", "-o", "lib", "--json")["bytes"] == (tmp_path / "lib/model.mpy").stat().st_size
@@ -157,6 +160,57 @@ def test_imported_models_run_on_both_engines(hil, sim, shared_data, name, length
         assert first_difference(Driver(target, program), model.probes[0]) is None
 
 
+def test_import_says_when_the_scaling_is_missing_and_folds_it_in(tmp_path, capsys):
+    net = OnnxBuilder([1, 2, 12])
+    net("Conv", net.random(4, 2, 3))
+    net("Flatten")
+    net("MatMul", net.random(2, 40).T)
+    path, x = net.save(tmp_path), np.random.default_rng(0).standard_normal((300, 12, 2), np.float32)
+    scores = read_onnx(path).scores(x)
+    clear = np.abs(scores[:, 0] - scores[:, 1]) > 0.2
+    np.savez(tmp_path / "raw.npz", x=x[clear] * [50, 2] + [-900, 7], y=scores[clear].argmax(axis=1))
+
+    def imported(*more):
+        command = "import", path, "--data", tmp_path / "raw.npz", "-o", tmp_path / "m.npz", "--json"
+        assert main([*map(str, command), *more]) == 0
+        shown = capsys.readouterr()
+        return json.loads(shown.out), "probably not scaled" in shown.err
+
+    result, warned = imported()
+    assert warned and result["quality"]["float"] < 0.8
+    result, warned = imported("--mean=-900,7", "--std", "50,2")
+    assert (warned, result["quality"]["float"], result["agreement"]) == (False, 1, 1)
+
+
+def test_train_shows_where_the_model_is_wrong(hil, tmp_path):
+    rng = np.random.default_rng(0)
+    for folder in "train", "test":
+        (tmp_path / folder).mkdir()
+        for label, step in ("slow", 0.2), ("fast", 1.1):
+            signal = np.sin(step * np.arange(640))
+            if (folder, label) == ("test", "slow"):
+                signal[320:352] = np.sin(1.1 * np.arange(32))
+            np.savetxt(f"{folder}/{label}.csv", signal + rng.normal(0, 0.1, 640))
+    command = "train", "train", "--test", "test", "--window", 32, "--hop", 32, "--rate", 100, "--steps", 100
+    result = hil(*command, "--json")
+    assert (result["quality"]["recall"], result["quality"]["guess"]) == ({"fast": 1, "slow": 0.95}, 0.5)
+    assert result["quality"]["confusions"] == [{"truth": "slow", "answer": "fast", "count": 1}]
+    [miss] = result["worst"]
+    assert miss["place"].endswith("slow.csv, 3.20 s in") and result["agreement"] == 1
+    shown = hil(*command)
+    assert shown.index("Recall") < shown.index("likely 87.1% to 99.6%") < shown.index("Most wrong")
+
+
+def test_summary_takes_a_configs_shape_from_data(hil, tmp_path):
+    tones("data.npz")
+    (tmp_path / "net.toml").write_text("filters = [4]\n")
+    assert "--data" in hil("summary", "net.toml", code=2)
+    assert (
+        hil("summary", "net.toml", "--data", "data.npz", "--json")["model"]["length"]
+        == np.load("data.npz")["x"].shape[1]
+    )
+
+
 def test_import_matches_classes_to_outputs(hil, shared_data):
     onnx = shared_data / "onnx" / "ecg_small_torch.onnx"
     x, y = np.random.default_rng(0).normal(size=(30, 256)), np.arange(30) % 3
@@ -181,6 +235,27 @@ def test_recordings_of_unequal_length_are_resampled_again_when_they_are_run(hil,
     hil("train", "takes", "--steps", 20)
     assert hil("run", "model.npz", "--emu", "--vectors", "takes/up/30.csv", "--json")["vectors"]["count"] == 9
     assert "Resample" in hil("export", "model.npz", "-o", "lib")
+
+
+def test_the_model_keeps_its_reading_and_knows_its_training_data(hil, tmp_path):
+    rng = np.random.default_rng(0)
+    (tmp_path / "logs").mkdir()
+    for who in ("ann", "bob", "cy"):
+        for label, step in ("slow", 0.2), ("fast", 1.1):
+            np.savetxt(f"logs/{label}_{who}.csv", np.sin(step * np.arange(900)) + rng.normal(0, 0.1, 900))
+    hil("train", "logs", "--label", "file:1", "--window", 32, "--rate", 50, "--steps", 20)
+    assert "As before" in hil("train", "logs", "--steps", 20)
+    own, again = (hil("run", "model.npz", "--emu", "--json", *more) for more in ((), ("--vectors", "logs")))
+    assert (again["vectors"]["count"], again["quality"]) == (own["vectors"]["count"], own["quality"])
+    assert "sample_rate = 50.0" in build_program(load_model("model.npz")).source
+
+
+def test_a_dataset_is_cut_to_the_config_that_it_is_trained_with(tmp_path):
+    for seed, name in enumerate("ab"):
+        np.save(tmp_path / name, np.random.default_rng(seed).normal(size=900))
+    (tmp_path / "net.toml").write_text("signal_length = 40\nfilters = [4]\n")
+    fitted = train_model(load_dataset(tmp_path), tmp_path / "net.toml", steps=5)
+    assert fitted.dataset.test.x.shape[1] == fitted.model.reading.window == 40
 
 
 def test_another_models_vectors_file_is_refused(hil, tmp_path):

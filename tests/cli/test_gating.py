@@ -1,13 +1,15 @@
 """`hil run` and `hil compare`, as a CI job sees them."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
 from hil.api import job
 from hil.cli.main import main
-from support.reports import FILES, CrashingEmu, WrongEmu, classifier, config_text
+from hil.render.folder import write_reports
+from support.reports import FILES, CrashingEmu, WrongEmu, classifier, config_text, report
 from support.standin import StandIn
 from support.systems import needs_simulator
 
@@ -56,10 +58,12 @@ def test_a_slower_model_fails_and_compare_names_the_layer(capsys):
 def test_limits_decide_the_exit_code(capsys):
     classifier().save("model.npz")
     assert run("--json", "--min-accuracy", "10%", "--max-latency", "1s", model="model.npz") == 0
-    cycles = json.loads(capsys.readouterr().out)["esp32s3"]["viper"]["cycles"]
+    cycles = json.loads(capsys.readouterr().out)["esp32s3"]["viper"]["predict_cycles"]
     budget = f"{cycles // 200}us"
-    assert run("--max-latency", budget, model="model.npz") == 0
-    assert run("--max-latency", budget, "--freq", "160", model="model.npz") == 1
+    assert run("--max-latency", budget, model="model.npz") == 1
+    assert run("--max-latency", budget, "--freq", "240", model="model.npz") == 0
+    assert run("--min-recall", "10%", "--max-ram", "0.1MB", model="model.npz") == 0
+    assert (run("--min-recall", "100%", model="model.npz"), run("--max-ram", "9kB")) == (1, 1)
     assert run("--max-rmse", "1", model="model.npz") == 2
     Path("model.vectors.npz").unlink()
     assert run("--min-accuracy", "0", model="model.npz") == 2
@@ -77,9 +81,7 @@ def test_limits_decide_the_exit_code(capsys):
     ],
 )
 def test_no_failure_leaves_a_passing_report(monkeypatch, more, target, exit_code, words):
-    Path("out").mkdir()
-    for name in FILES:
-        Path("out", name).write_text("Passed")
+    write_reports(report(), "out", step_summary=False)
     monkeypatch.setattr(job, "connect", lambda **settings: target() if target else pytest.fail("connected"))
     assert run("--out", "out", *more) == exit_code
     assert_all_say_failed(words)
@@ -94,6 +96,29 @@ def test_an_interrupted_run_leaves_a_failed_report(monkeypatch):
     monkeypatch.setattr(job, "connect", interrupt)
     assert run("--out", "out") == 130
     assert_all_say_failed("stopped before it finished")
+
+
+@pytest.mark.parametrize("wrong", [("--max-latency", "2"), ("--no-such-flag",), ("--baseline",)])
+def test_a_usage_error_leaves_a_failed_report_and_keeps_the_baseline(wrong):
+    write_reports(report(), "out")
+    good = stored()
+    with pytest.raises(SystemExit, match="2"):
+        run("--out=out", *wrong, "--baseline", "out")
+    assert_all_say_failed("command line was refused")
+    assert stored("out/report.previous.json") == good
+
+
+@pytest.mark.parametrize("name", [*FILES, "report.previous.json"])
+@pytest.mark.parametrize("model", ["net.toml", "mistyped.npz"])
+def test_a_users_own_file_is_never_replaced(name, model, capsys):
+    write_reports(report(), "out")
+    Path("out", name).write_text('{"mine": "## Passed: my notes"}')
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    assert run("--out", "out", model=model) == 2
+    assert f"{name} exists, and hil did not write it" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        sys.exit(run("--out", "out", "--no-such-flag"))
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
 def test_a_folder_that_cannot_be_written_stops_the_run_early(monkeypatch, capsys):

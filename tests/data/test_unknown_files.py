@@ -18,7 +18,7 @@ LOGS = ["walk/1.csv", "walk/2.csv", "run/1.csv", "run/2.csv"]
 def test_data_that_cannot_be_read_is_refused(tmp_path, load, name):
     folder = write(write_logs(tmp_path / "set", LOGS), {name: b"\1\2"})
     for path in (folder, shutil.make_archive(tmp_path / "packed", "zip", folder)):
-        with pytest.raises(InputError, match=f"{name} may be data"):
+        with pytest.raises(InputError, match=f"{name.replace('/', '.')} may be data"):
             load(path)
 
 

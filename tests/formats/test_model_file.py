@@ -1,11 +1,18 @@
 import json
+import os
+import random
+from contextlib import suppress
+from copy import deepcopy
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 from hil.api.prepare import run
-from hil.data.vectors_file import held_out_from
+from hil.data.dataset import Windows
+from hil.data.vectors_file import held_out_from, save_vectors
 from hil.errors import InputError
 from hil.formats.model_file import check_destination, read_model, save_model, vectors_path
 from hil.formats.report_file import read_report
@@ -13,6 +20,7 @@ from hil.gate.gating import Gate
 from hil.targets.emu import Emu
 from hil.verify.vectors import edge_cases
 from support.graphs import ROOT, benchmark_model, graph_models, hard_levels
+from support.reports import classifier, regressor
 
 GOLDEN = sorted(ROOT.glob("vectors/format*/*.scores.json"))
 
@@ -104,3 +112,104 @@ def test_saving_replaces_an_earlier_model_but_never_a_users_file(saved, name):
     np.savez(saved.with_name(name), x=np.zeros(3))
     with pytest.raises(InputError, match="did not write it"):
         check_destination(saved.with_name("new.npz"))
+
+
+def test_a_vectors_file_that_the_user_made_is_not_replaced(saved):
+    save_vectors(vectors_path(saved), Windows(np.zeros((1, 2, 1))))
+    with pytest.raises(InputError, match="did not write it"):
+        check_destination(saved)
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failed_save_leaves_the_earlier_model_and_its_vectors(tmp_path, monkeypatch, failing):
+    regressor().save(tmp_path / "m.npz")
+    before, write, writes = (
+        {path: path.read_bytes() for path in tmp_path.iterdir()},
+        Path.write_bytes,
+        count(),
+    )
+
+    def filling(path, content):
+        if next(writes) == failing:
+            raise OSError(28, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", filling)
+    with pytest.raises(InputError, match="No space left"):
+        classifier().save(tmp_path / "m.npz")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def leaves(node):
+    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+        yield node, key
+        yield from leaves(node[key])
+
+
+def opens_or_is_refused(path):
+    """What opens has to work as well."""
+    try:
+        model = read_model(path)
+    except InputError:
+        return False
+    with suppress(InputError):
+        assert run(model, Emu(), count=1).vectors.mismatches == 0
+    return True
+
+
+@pytest.mark.parametrize("scores_file", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_damaged_bytes_give_no_traceback(scores_file, tmp_path):
+    content = scores_file.with_name(scores_file.name.replace(".scores.json", ".npz")).read_bytes()
+    rng, path = np.random.default_rng(0), tmp_path / "m.npz"
+    path.write_bytes(content)
+    digest, refused = read_model(path).digest, 0
+    for place in rng.integers(len(content), size=150):
+        path.write_bytes(
+            content[:place] + bytes([content[place] ^ rng.integers(1, 256)]) + content[place + 1 :]
+        )
+        try:
+            assert read_model(path).digest == digest
+        except InputError:
+            refused += 1
+    assert refused > 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scores_file", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_an_edited_manifest_gives_no_traceback(scores_file, tmp_path):
+    content = scores_file.with_name(scores_file.name.replace(".scores.json", ".npz")).read_bytes()
+    rng, path, opened = random.Random(0), tmp_path / "m.npz", []
+
+    def edit(manifest, _):
+        places = list(leaves(manifest))
+        (node, key), (other, other_key) = rng.choice(places), rng.choice(places)
+        values = [
+            None,
+            True,
+            False,
+            0,
+            -1,
+            1,
+            2,
+            3,
+            40,
+            10**7,
+            10**30,
+            0.5,
+            "",
+            "input",
+            "\ud800",
+            [],
+            {},
+            [[]],
+        ]
+        if rng.random() < 0.15:
+            del node[key]
+        else:
+            node[key] = rng.choice([*values, *[deepcopy(other[other_key])] * 4])
+
+    for _ in range(int(os.environ.get("HIL_FUZZ_EDITS", 200))):
+        path.write_bytes(content)
+        rewrite(path, edit)
+        opened.append(opens_or_is_refused(path))
+    assert 0 < sum(opened) < len(opened) / 4

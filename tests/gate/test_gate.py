@@ -8,7 +8,7 @@ from hil.errors import InputError
 from hil.gate.change import compare
 from hil.gate.gating import Gate
 from hil.targets.info import TargetInfo
-from support.reports import CrashingEmu, WrongEmu, classifier, on_board, regressor, report, slowed
+from support.reports import CrashingEmu, WrongEmu, check, classifier, on_board, regressor, report, slowed
 
 STEADY = [1000, 1001, 999, 1002, 998, 1000, 1001]
 
@@ -27,28 +27,14 @@ def test_modelled_cycles_fail_exactly_past_five_percent(factor):
     gated = Gate(baseline=report()).apply(slowed(report(), factor))
     assert gated.passed == (factor < 1.05)
     assert gated.baseline.slowdown == pytest.approx(factor - 1, abs=1e-4)
-    assert ("conv2 grew the most" in gated.checks[-1].detail) != gated.passed
+    assert ("conv2 grew the most" in check(gated, "latency").detail) != gated.passed
 
 
 @given(st.floats(0.01, 1e7))
 def test_the_pcs_time_is_never_gated(pc_microseconds):
-    budget = report().esp32s3["viper"].cycles / 240
+    budget = report().predict_us.slowest
     assert Gate(baseline=on_sim(10), max_latency_us=budget).apply(on_sim(pc_microseconds)).passed
     assert not Gate(max_latency_us=budget * 0.999).apply(on_sim(pc_microseconds)).passed
-
-
-def test_a_budget_counts_cycles_at_the_clock_that_was_asked_for():
-    slow_clock, cycles = report(), report().esp32s3["viper"].cycles
-    slow_clock.freq_mhz = 160
-    check = Gate(max_latency_us=cycles / 200).apply(slow_clock).checks[-1]
-    assert not check.passed and "modelled" in check.detail and "160 MHz" in check.detail
-
-
-def test_a_budget_that_holds_tells_of_the_vectors_that_missed_it():
-    spread_out = report()
-    spread_out.freq_mhz, spread_out.latency_us.samples = 80, [300, 400, 500]
-    check = Gate(max_latency_us=1000).apply(spread_out).checks[-1]
-    assert check.passed and "2 of this run's vectors took longer" in check.detail
 
 
 def test_a_boards_noise_raises_no_alarm_and_hides_no_slowdown():
@@ -67,14 +53,14 @@ def test_a_boards_noise_raises_no_alarm_and_hides_no_slowdown():
 def test_a_slowdown_within_the_spread_passes_and_says_so():
     noisy = np.array([900, 950, 980, 1000, 1050, 1100, 1150])
     gated = Gate(baseline=on_board(noisy)).apply(on_board(noisy + 70))
-    assert gated.passed and "vary too much" in gated.checks[-1].detail
+    assert gated.passed and "vary too much" in check(gated, "latency").detail
     assert not Gate(baseline=on_board(noisy)).apply(on_board(noisy + 300)).passed
 
 
 def test_a_budget_on_a_board_has_to_hold_the_spread():
     assert Gate(max_latency_us=1004).apply(on_board(STEADY)).passed
-    check = Gate(max_latency_us=1002).apply(on_board(STEADY)).checks[-1]
-    assert not check.passed and "1 ms +/- 2.97 us, measured on the board" in check.detail
+    found = Gate(max_latency_us=1002).apply(on_board(STEADY)).checks[-1]
+    assert not found.passed and "1 ms +/- 2.97 us, measured on the board" in found.detail
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -59,7 +60,7 @@ def test_sums_and_maxima_equal_naive_integer_loops(model):
 @settings(max_examples=30)
 @given(graph_models, st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), max_size=20))
 def test_input_conversion_equals_exact_arithmetic(model, values):
-    scale = model.quantized.conversion
+    scale = replace(model.quantized.conversion, relative=())
     near = scale.to_raw(np.arange(-140, 140, 7.3)[:, None])[:, 0].tolist()
     raw = np.array(values + near, np.float32)
     bits, center, limit, multiplier = (
@@ -92,3 +93,15 @@ def test_the_proven_range_is_reached(model):
     last, (source,) = graph.layers[-1].op, graph.sources(graph.layers[-1])
     worst = np.where(last.weight[:1] > 0, 127, source.floor)
     assert last.apply(worst)[0][0, 0, 0] == last.sum_range(source)[1][0]
+
+
+@settings(max_examples=20)
+@given(graph_models)
+def test_relative_and_fine_levels_stand_for_what_the_float_network_is_given(model):
+    scale, first = replace(model.quantized.conversion, fine=True), model.graph.normalisation
+    shape = model.graph.input_shape
+    raw = scale.to_raw(np.random.default_rng(0).uniform(-30, 30, (3, *shape)))
+    coarse, fine = np.split(scale.to_levels(raw).astype(float), 2, axis=2)
+    error = np.abs(scale.to_raw(coarse + (fine + 0.5) / 16) - first.prepared(raw))
+    unit = np.ldexp(1.0, -scale.fraction_bits)
+    assert (error <= unit * (2.0**INPUT_SHIFT / scale.multiplier / 32 + 2)).all()

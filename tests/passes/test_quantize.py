@@ -44,13 +44,6 @@ def test_each_channel_keeps_its_resolution_whatever_its_units(mean, std):
     assert layer_errors(model, noise((32, 2), 2) * std + mean)["conv1"] < 0.03
 
 
-def test_a_glitch_does_not_take_the_other_samples_resolution():
-    windows = noise((32, 2))
-    windows[3, 4, 0] = 65535
-    errors = layer_errors(quantize(CNN1D(SMALL).graph, windows), noise((32, 2), 2))
-    assert max(errors.values()) < 0.08
-
-
 def test_constant_data_and_dead_layers_still_quantize():
     graph = CNN1D(SMALL).graph
     dead = replace(graph.layers[0].op, weight=np.zeros_like(graph.layers[0].op.weight), bias=np.full(8, -1.0))

@@ -51,15 +51,13 @@ def test_a_mismatch_names_the_window_the_layer_and_both_values():
 
 
 def test_a_budget_is_held_against_the_figure_that_hil_run_gates(sim):
-    microseconds = report().esp32s3["viper"].cycles / 160
+    microseconds, windows = report().predict_us.slowest, classifier().dataset.test.x
     for target in Emu(), sim:
-        device = Device(target, freq_mhz=160)
+        device = Device(target)
         device.load(classifier().model)
-        device.assert_latency(f"{microseconds + 0.01}us")
-        with pytest.raises(
-            AssertionError, match=r"cycles at 160 MHz.*\nThe slowest layers, modelled:\n  conv"
-        ):
-            device.assert_latency(f"{microseconds - 0.01}us")
+        device.assert_latency(f"{microseconds + 0.01}us", windows)
+        with pytest.raises(AssertionError, match=r"at 160 MHz.*\nThe slowest layers, modelled:\n  conv"):
+            device.assert_latency(f"{microseconds - 0.01}us", windows)
 
 
 def test_a_budget_on_a_board_is_measured():

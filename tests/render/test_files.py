@@ -58,12 +58,14 @@ def test_junit_has_a_case_for_each_check():
     assert {name: result.tag for name, result in cases.items()} == {
         "outputs equal the reference": "system-out",
         "memory intact": "system-out",
-        "accuracy": "system-out",
+        **dict.fromkeys(("outputs vary", "finds every class", "better than a guess"), "system-out"),
+        **dict.fromkeys(("fits a board", "accuracy"), "system-out"),
         "latency against the baseline": "failure",
+        **dict.fromkeys(("memory against the baseline", "quality against the baseline"), "system-out"),
     }
     assert "conv2 grew the most" in cases["latency against the baseline"].text
     for element in root, root[0]:
-        assert [element.get(key) for key in ("tests", "failures", "errors")] == ["4", "1", "0"]
+        assert [element.get(key) for key in ("tests", "failures", "errors")] == ["10", "1", "0"]
 
 
 def test_junit_calls_a_crash_an_error_and_keeps_the_dump():
@@ -119,7 +121,7 @@ def test_benchmark_entries_hold_no_time_from_the_pc():
 def test_a_boards_benchmark_entry_has_its_spread():
     entry = benchmark_entries(on_board([99, 100, 101]))[0]
     assert (entry["name"], entry["value"], entry["range"]) == (
-        "model viper: latency, measured on the board",
+        "model viper: predict, measured on the board",
         100,
         "± 2.97",
     )

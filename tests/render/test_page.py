@@ -20,7 +20,7 @@ from support.reports import CrashingEmu, WrongEmu, classifier, on_board, regress
 pytestmark = pytest.mark.slow
 
 LABELS = ("<img src=x>", "$\\frac$ &amp; 日本", "#010104 </svg>")
-MOST_CARDS = ["Latency", "Time per layer", "Engines", "Memory"]
+MOST_CARDS = ["Time per layer", "The network alone", "Engines", "Memory"]
 
 
 @pytest.fixture(scope="module")
@@ -66,10 +66,10 @@ def test_the_verdict_comes_first_and_then_every_drawing(visit):
     assert page.inner_text("body").startswith("Failed")
     assert "Vector 3" in page.inner_text("header")
     assert drawn(page) == [
+        "Confusion matrix",
         *MOST_CARDS[:3],
         "Change from the baseline",
         "Memory",
-        "Confusion matrix",
         "Device against host",
         "First layer's kernels",
         "The failing vector",
@@ -82,8 +82,8 @@ def test_a_regression_is_drawn_against_the_truth(visit):
     page = visit(report(regressor))
     assert page.inner_text("body").startswith("Passed")
     assert drawn(page) == [
-        *MOST_CARDS,
         "Predicted against true",
+        *MOST_CARDS,
         "Device against host",
         "First layer's kernels",
     ]

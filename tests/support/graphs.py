@@ -51,7 +51,7 @@ def largest_layer(graph):
 
 def hard_levels(model, seed=0, count=2):
     """Typical windows, full-scale noise, and both extremes."""
-    rng, shape = np.random.default_rng(seed), model.graph.input_shape
+    rng, shape = np.random.default_rng(seed), model.probes.shape[1:]
     extremes = [np.full(shape, 127), np.full(shape, -128), rng.choice([-128, 127], shape)]
     return np.concatenate([model.probes[:count], rng.integers(-128, 128, (count, *shape)), extremes]).astype(
         np.int8
@@ -136,8 +136,11 @@ def random_graph_model(seed, including=None):
     std = (np.abs(mean) * 10.0 ** rng.uniform(-2, 1, first.channels)).astype(np.float32)
     labels = tuple(map(str, range(shape.size))) if shape.size > 1 and rng.integers(2) else ()
     windows = (rng.normal(size=(32, *first)) * std + mean).astype(np.float32)
-    graph = FloatGraph.of(first, layers, task_for(labels)).with_normalisation(Normalise(mean, std))
-    return quantize(graph, windows, trained=False)
+    relative = tuple(np.flatnonzero(rng.random(first.channels) < _pick(rng, [0, 0, 0.5])).tolist())
+    mean[list(relative)] = 0
+    view = Normalise(mean, std, relative=relative)
+    graph = FloatGraph.of(first, layers, task_for(labels)).with_normalisation(view)
+    return quantize(graph, windows, trained=False, fine=not rng.integers(4))
 
 
 configs = seeds.map(random_config)

@@ -12,6 +12,7 @@ from hil.api.prepare import prepare
 from hil.data.dataset import Dataset, Windows
 from hil.data.synthetic import vibration_demo
 from hil.errors import DeviceError
+from hil.gate.speed import spread_of
 from hil.graph.config import CNN1DConfig
 from hil.targets.emu import Emu
 from hil.targets.info import Event, TargetInfo
@@ -96,7 +97,15 @@ def on_board(repeats, **target):
     changed = report()
     changed.target = msgspec.structs.replace(BOARD, **target)
     changed.latency_us.basis, changed.latency_us.repeats = "measured on the board", list(map(float, repeats))
+    wait = changed.predict_us
+    wait.basis, wait.repeats = changed.latency_us.basis, changed.latency_us.repeats
+    if wait.repeats:
+        wait.slowest, wait.spread = float(np.median(repeats)), spread_of(wait.repeats)
     return changed
+
+
+def check(gated, name):
+    return next(each for each in gated.checks if each.name.startswith(name))
 
 
 def relabelled(labels):

@@ -58,9 +58,9 @@ def test_the_estimate_adds_up_to_what_whole_calls_cost(program):
     assert figures.predict_cycles == pytest.approx(module.call(NATIVE_PREDICT)[1].cycles, abs=3)
 
     target = loaded(program)
-    assert next(driver(target).infer(probe)).time_us == pytest.approx(figures.microseconds(240), abs=0.02)
+    assert next(driver(target).infer(probe)).time_us == pytest.approx(figures.microseconds(160), abs=0.02)
     assert driver(target).time_layers(probe)[0] == pytest.approx(
-        [layer.cycles / 240 for layer in figures.layers], abs=0.01
+        [layer.cycles / 160 for layer in figures.layers], abs=0.01
     )
 
 

@@ -11,6 +11,7 @@ from hil.train.augment import augmented, noise_level, resampled
 from hil.train.batches import BATCH_SIZE, Batches, channel_statistics
 from hil.train.default_network import MAX_PARAMETERS, choose_config
 from hil.train.fit import fit
+from hil.train.views import plain_view
 
 LABELS = ("slow", "fast")
 
@@ -124,15 +125,17 @@ def test_data_that_no_small_network_fits():
 def test_every_window_comes_once_a_pass():
     count = 3 * BATCH_SIZE
     windows = Windows(np.arange(count, dtype=np.float32).reshape(-1, 1, 1), np.arange(count))
-    batches = Batches(windows, count, np.random.default_rng(0))
+    batches = Batches(windows, count, plain_view(windows.x), np.random.default_rng(0))
     x, targets = map(np.concatenate, zip(*(batches.draw() for _ in range(3)), strict=True))
     assert sorted(targets.argmax(axis=1)) == list(range(count))
-    np.testing.assert_allclose(x.ravel() * batches.std + batches.mean, targets.argmax(axis=1), atol=1e-4)
+    np.testing.assert_allclose(
+        x.ravel() * batches.normalisation.std + batches.normalisation.mean, targets.argmax(axis=1), atol=1e-4
+    )
 
 
 def test_statistics_keep_a_small_signal_on_a_large_offset():
     x = np.random.default_rng(0).normal([1e6, 0], [1, 1e-12], (3000, 400, 2)).astype(np.float32)
-    mean, std = channel_statistics(x, "windows")
+    mean, std = channel_statistics(x)
     np.testing.assert_allclose([mean[0], *std], [1e6, 1, 1e-12], rtol=0.01)
 
 

@@ -1,5 +1,7 @@
 """What can be said of a model with no target: how good it is, and what it costs."""
 
+import numpy as np
+
 from hil.api.models import Fitted
 from hil.costs.forecast import forecast
 from hil.formats.results import FitResult, Summary, WeightFormat
@@ -7,14 +9,16 @@ from hil.graph.layer_rows import describe
 from hil.graph.model import Model
 from hil.progress import Progress, silent
 from hil.train.fp8 import FP8_KINDS, fp8_bytes, with_fp8_weights
-from hil.verify.facts import host_quality, model_facts
+from hil.verify.facts import model_facts
+from hil.verify.quality import quality_of, worst_misses
 
 
 def assess(fitted: Fitted, name: str = "model") -> FitResult:
     """Held-out quality and size, in each number format."""
     model, test, graph = fitted.model, fitted.dataset.test, fitted.model.graph
-    scores = model.scores(test.x)
-    scored = host_quality(model, test, scores)
+    scores, exact = model.scores(test.x), graph.scores(test.x)
+    scored = None if test.y is None else quality_of(model, test.y, exact, scores)
+    given, wanted = model.task.answers(model.real(scores)), model.task.answers(exact)
     formats = {
         "float32": WeightFormat(weight_bytes=4 * graph.parameters, quality=scored.float if scored else None),
         "int8": WeightFormat(
@@ -27,7 +31,14 @@ def assess(fitted: Fitted, name: str = "model") -> FitResult:
         if test.y is not None:
             score = model.task.quality(with_fp8_weights(graph, kind).scores(test.x), test.y)
         formats[f"fp8_{kind}"] = WeightFormat(weight_bytes=fp8_bytes(graph), quality=score)
-    result = FitResult(model=model_facts(model, name), quality=scored, formats=formats)
+    result = FitResult(
+        model=model_facts(model, name),
+        quality=scored,
+        agreement=float(np.mean(given == wanted)) if model.labels else None,
+        deviation=None if model.labels else model.task.quality(model.real(scores), wanted),
+        worst=worst_misses(model, test, scores) if scored else [],
+        formats=formats,
+    )
     if (uncapped := fitted.dataset.uncapped_test_targets) is not None:
         result.uncapped_rmse = model.task.quality(model.real(scores), uncapped)
     return result

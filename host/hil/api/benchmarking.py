@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from hil.choices import ENGINES
-from hil.costs.estimate import estimate
+from hil.costs.estimate import check_modellable, estimate
 from hil.engines.build import build_program, for_arch
 from hil.engines.catalogue import BASELINES, engine_refusal
 from hil.engines.kernels import Refusal
@@ -27,6 +27,8 @@ def bench(models: Mapping[str, Model], target: Target, progress: Progress = sile
     """Time every engine and baseline that `target` can run. A wrong answer raises `CheckError`."""
     results, engines = [], (*reversed(ENGINES), *BASELINES)
     for name, model in models.items():
+        if target.info.models_time:
+            check_modellable(model)
         timings = {}
         for done, engine in enumerate(engines):
             progress(f"Timing {name}", done, len(engines))

@@ -11,12 +11,15 @@ import numpy as np
 
 from hil.api import kept_baseline
 from hil.api.prepare import prepare
+from hil.choices import ENGINES
 from hil.data.dataset import Windows
 from hil.data.options import DEFAULT_OPTIONS, DataOptions
 from hil.engines.catalogue import check_engine
 from hil.errors import HilError
 from hil.files import PathLike
+from hil.formats.own_files import check_folder
 from hil.formats.report import Report, unstarted
+from hil.formats.report_file import REPORT_FILE
 from hil.gate.gating import Gate
 from hil.graph.model import Model
 from hil.link.consent import Ask
@@ -53,6 +56,8 @@ def run_job(
     start, expected = time.monotonic(), expected_target(sim or micropython is not None, emu, port)
     name = "model" if isinstance(model, Model) else Path(model or "demo").stem
     report = unstarted(printable(name), engine, expected, seed, freq_mhz)
+    if out is not None:
+        check_folder(out)
     kept = kept_baseline.keep_baseline(limits.get("baseline"), out)
     try:
         gate = Gate(**limits)
@@ -76,8 +81,8 @@ def run_job(
             progress=progress,
         )
         report = run.report
-        # With no board there is no clock to set: `freq_mhz` only turns modelled cycles into time.
-        clock = freq_mhz if expected.measures else None
+        # The simulator has no clock to set: there `freq_mhz` only turns modelled cycles into time.
+        clock = freq_mhz if expected.measures or expected.models_time else None
         where = partial(connect, sim=sim, emu=emu, port=port, micropython=micropython)
         run.on_new(partial(where, timeout=timeout, freq_mhz=clock, ask=ask))
     except HilError as error:
@@ -86,6 +91,15 @@ def run_job(
         raise
     _finish(report, start, out, kept, progress)
     return report
+
+
+def void_reports(out: PathLike, baseline: PathLike | None, message: str) -> None:
+    """Replace any reports in `out` with those of a run that could not start."""
+    if Path(out, REPORT_FILE).exists():
+        check_folder(out)
+        kept_baseline.keep_baseline(baseline, out)
+        report = unstarted("model", ENGINES[0], expected_target(False, False, None), seed=0)
+        _write(_failed(report, message), out, step_summary=True)
 
 
 def _failed(report: Report, message: str) -> Report:

@@ -7,9 +7,7 @@ from pathlib import Path
 from hil.errors import InputError
 from hil.files import PathLike, write_file
 from hil.formats.report import Report
-from hil.formats.report_file import REPORT_FILE, read_report, report_path
-
-KEPT_BASELINE = "report.previous.json"
+from hil.formats.report_file import KEPT_BASELINE, REPORT_FILE, read_report, report_path
 
 
 def keep_baseline(baseline: Report | PathLike | None, out: PathLike | None) -> Path | None:

@@ -2,38 +2,45 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hil.data.dataset import Dataset
-from hil.data.options import DEFAULT_OPTIONS, DataOptions
+from hil.data.dataset import Dataset, Windows
+from hil.data.load import load_dataset
+from hil.data.options import DEFAULT_OPTIONS, DataOptions, Expect
 from hil.data.synthetic import vibration_demo
-from hil.data.vectors_file import save_vectors
+from hil.data.vectors_file import vectors_bytes
 from hil.errors import InputError
-from hil.files import PathLike
-from hil.formats.model_file import check_destination, read_model, save_model, vectors_path
+from hil.files import PathLike, write_files
+from hil.formats.model_file import check_destination, model_bytes, read_model, vectors_path
 from hil.graph.axes import Layout
 from hil.graph.cnn import CNN1D, seeded
 from hil.graph.config import CNN1DConfig
-from hil.graph.config_file import load_config
+from hil.graph.config_file import load_config, stated_length
 from hil.graph.model import Model
-from hil.graph.network import FloatGraph
 from hil.graph.task import task_for
 from hil.importers.classes import dataset_for
 from hil.importers.onnx.onnx_graph import read_onnx
+from hil.importers.scaling import on_raw_values, warn_if_guessing
 from hil.passes.bounds import check_size
-from hil.passes.fidelity import check_fidelity
 from hil.passes.quantize import quantize
+from hil.passes.ranges import Choice, announce, best_quantized
 from hil.progress import Progress, silent
 from hil.train.fit import data_keys, fit
+from hil.train.views import quiet_view
 
 log = logging.getLogger("hil")
 
 DEMO_CONFIG = CNN1DConfig(signal_length=64, filters=[16, 32])
-_NOISE_WINDOWS = 256
+_NOISE_WINDOWS, _JUDGED_WINDOWS = 256, 512
+_RECALL_GAIN = 0.02
+"""What a second training has to add to the mean recall."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +53,48 @@ class Fitted:
     def save(self, path: PathLike) -> None:
         """Write the model, and beside it the held-out windows that `hil run` streams."""
         check_destination(path)
-        save_model(self.model, path)
-        save_vectors(vectors_path(path), self.dataset.test, self.model.labels, self.model.digest)
+        vectors = vectors_bytes(self.dataset.test, self.model.labels, self.model.digest)
+        write_files({vectors_path(path): vectors, Path(path): model_bytes(self.model)})
 
 
-def load_model(source: PathLike | CNN1DConfig, *, seed: int = 0) -> Model:
-    """Open a model file. A config, or its `.toml` file, gets random weights from `seed`."""
+def load_model(source: PathLike | CNN1DConfig, *, seed: int = 0, data: Dataset | None = None) -> Model:
+    """Open a model file. A config or its `.toml` gets random weights, and any shape it lacks from `data`."""
     if not isinstance(source, CNN1DConfig):
         if Path(source).suffix.lower() == ".onnx":
             raise InputError(f"Quantize {source} first: hil import {source} --data DATA -o model.npz")
         if Path(source).suffix.lower() != ".toml":
             return read_model(source)
-        source = load_config(source)
+        source = config_for(data, source)[1] if data else load_config(source)
     graph = CNN1D(source, seed).graph
     count = max(min(_NOISE_WINDOWS, (1 << 22) // graph.input_shape.size), 1)
     # A stream of its own, or the first windows would repeat the weights.
     noise = seeded(seed).spawn(1)[0].standard_normal((count, *graph.input_shape), np.float32)
     return quantize(graph, noise, trained=False)
+
+
+def config_for(data: Dataset, config: PathLike | CNN1DConfig) -> tuple[Dataset, CNN1DConfig]:
+    """The data cut to any length that the config states, and the config with what the data tells."""
+    if isinstance(config, CNN1DConfig):
+        return data.cut_to(config.signal_length), config
+    data = data.cut_to(stated_length(config) or data.train.x.shape[1])
+    return data, load_config(config, **data_keys(data.train, data.labels))
+
+
+def read_for_training(
+    path: PathLike,
+    config: PathLike | None = None,
+    *,
+    replacing: PathLike | None = None,
+    test: PathLike | None = None,
+    options: DataOptions = DEFAULT_OPTIONS,
+    progress: Progress = silent,
+) -> Dataset:
+    """`load_dataset`, at the config's length, and as it was read for the model in the file `replacing`."""
+    expect, earlier = Expect(stated_length(config) if config else None), Expect()
+    # A model that doesn't open is replaced all the same.
+    with suppress(InputError):
+        earlier = read_model(replacing).expects if replacing else earlier
+    return load_dataset(path, test=test, options=options, expect=expect, earlier=earlier, progress=progress)
 
 
 def train_model(
@@ -74,14 +106,27 @@ def train_model(
     progress: Progress = silent,
 ) -> Fitted:
     """Train and quantize on `data.train`. With no config, the network is chosen from the data's shape."""
-    if config is not None and not isinstance(config, CNN1DConfig):
-        config = load_config(config, **data_keys(data.train, data.labels))
     if config is not None:
-        check_size(CNN1D(config).graph)
-    graph = fit(
-        data.train, data.labels, data.channel_names, config, seed=seed, steps=steps, progress=progress
+        data, config = config_for(data, config)
+        check_size(config.skeleton)
+    train = partial(fit, data.train, data.labels, data.channel_names, config, seed=seed, steps=steps)
+    choice = best_quantized(train(progress=progress), data.train)
+    view = choice.model.graph.normalisation
+    recall = _mean_recall(choice.model, data.train) if data.labels else 1
+    if recall < 1 - _RECALL_GAIN and (narrow := quiet_view(view, data.train)):
+        again = best_quantized(train(view=narrow, progress=progress), data.train)
+        if _mean_recall(again.model, data.train) > recall + _RECALL_GAIN:
+            log.info("The quietest classes need the input's whole range, so louder ones are clipped.")
+            choice = again
+    return _fitted(choice, data)
+
+
+def _mean_recall(model: Model, train: Windows) -> float:
+    windows = train.spread(_JUDGED_WINDOWS)
+    assert windows.y is not None
+    return float(
+        np.average(model.predict(windows.x) == windows.y, weights=1 / np.bincount(windows.y)[windows.y])
     )
-    return _quantized(graph, data)
 
 
 def train_demo(seed: int = 0, progress: Progress = silent) -> Fitted:
@@ -95,17 +140,25 @@ def import_onnx(
     *,
     test: PathLike | None = None,
     labels: Sequence[str] = (),
+    mean: ArrayLike = 0,
+    std: ArrayLike = 1,
     options: DataOptions = DEFAULT_OPTIONS,
     progress: Progress = silent,
 ) -> Fitted:
-    """Quantize an ONNX model, calibrating on `data`. `labels` names its classes, in the outputs' order."""
+    """Quantize an ONNX model, calibrating on `data`. `labels` names its classes, in the outputs' order.
+
+    The model was trained on `(raw - mean) / std`: each one number, or one for each channel.
+    """
     graph = read_onnx(path, length=options.window, layout=cast(Layout | None, options.layout))
+    graph = on_raw_values(graph, mean, std)
     dataset = dataset_for(graph, data, test, tuple(labels), options, progress)
     task = task_for(dataset.labels, graph.task.activation)
-    return _quantized(replace(graph, task=task, channel_names=dataset.channel_names), dataset)
+    graph = replace(graph, task=task, channel_names=dataset.channel_names)
+    warn_if_guessing(graph, dataset.train)
+    return _fitted(best_quantized(graph, dataset.train), dataset)
 
 
-def _quantized(graph: FloatGraph, data: Dataset) -> Fitted:
-    model = replace(quantize(graph, data.train.x), resampled=data.resampled)
-    check_fidelity(model, data.train)
-    return Fitted(model, data)
+def _fitted(choice: Choice, data: Dataset) -> Fitted:
+    choice.fidelity.check(choice.model)
+    announce(choice)
+    return Fitted(replace(choice.model, resampled=data.resampled, reading=data.reading, seen=data.seen), data)

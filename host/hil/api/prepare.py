@@ -1,6 +1,6 @@
 """From what a user names to a run."""
 
-import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from hil.api.models import load_model, train_demo
 from hil.data.dataset import Windows
 from hil.data.load import load_windows
-from hil.data.options import DEFAULT_OPTIONS, DataOptions, Expect
+from hil.data.options import DEFAULT_OPTIONS, DataOptions
 from hil.data.vectors_file import held_out_from
 from hil.errors import InputError
 from hil.files import PathLike
@@ -50,11 +50,9 @@ def prepare(
         vectors = Windows(vectors.astype(np.float32))
     elif vectors is not None and not isinstance(vectors, Windows):
         source = Path(vectors).name
-        vectors = load_windows(vectors, _expected(model), options, progress)
+        vectors = load_windows(vectors, model.expects, options, progress)
         if not model.trained:
             vectors = Windows(vectors.x)
-        elif vectors.y is None:
-            logging.getLogger("hil").info("No labels were found in %s. If it has some, give --label.", source)
     return Run(model, vectors, seed=seed, name=name, source=source, progress=progress, **settings)
 
 
@@ -75,20 +73,10 @@ def run(
 
 
 def _own_vectors(model: Model, path: Path) -> Windows:
-    windows = load_windows(path, _expected(model))
+    windows = load_windows(path, replace(model.expects, seen=None))
     if held_out_from(path) not in ("", model.digest):
         raise InputError(
             f"{path} was written for another model, so this one may have been trained on its windows. "
             f"Copy the two files together, or use it anyway with --vectors {path}"
         )
     return windows
-
-
-def _expected(model: Model) -> Expect:
-    graph = model.graph
-    if not model.trained:
-        return Expect(*graph.input_shape)
-    outputs = None if model.labels else graph.outputs
-    return Expect(
-        *graph.input_shape, graph.channel_names or None, model.labels or None, outputs, model.resampled
-    )

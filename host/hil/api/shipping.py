@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from hil.costs.estimate import MOST_MODELLED_MACS
 from hil.costs.room import naming_what_fits
 from hil.engines.build import build_program
 from hil.engines.catalogue import check_engine, engine_named
@@ -24,7 +25,7 @@ def export(
 ) -> Path:
     """Write `name.mpy`, which holds the code and the weights. With no `arch` it is bytecode."""
     path, program = module_path(folder, name), build_program(model, engine, arch)
-    if arch == ESP32S3:
+    if arch == ESP32S3 and model.quantized.macs <= MOST_MODELLED_MACS:
         # No board has run this code yet, and a fault in it would crash the one that imports it.
         with Emu() as target:
             target.load(program)

@@ -54,7 +54,7 @@ def add_target_flags(parser: argparse.ArgumentParser, *, emu: bool = True) -> No
         type=int,
         choices=CLOCKS_MHZ,
         metavar="MHZ",
-        help="80, 160 or 240: the board's clock for the run, or else the clock for --max-latency",
+        help="80, 160 or 240: the board's clock for the run, or the one that is modelled (default 160)",
     )
     group.add_argument(
         "--timeout", type=seconds, metavar="SECONDS", help="the longest silence to wait through"

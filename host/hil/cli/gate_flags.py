@@ -33,11 +33,17 @@ def add_gate_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "gate", "A missed limit exits with 1. With no board, latency is modelled, not timed."
     )
-    group.add_argument("--baseline", metavar="REPORT", help="an earlier report.json to compare latency with")
-    add_regression_flags(group, "the most that latency may exceed the baseline's (default 5%%)")
+    group.add_argument(
+        "--baseline",
+        metavar="REPORT",
+        help="an earlier report.json to compare latency, memory and quality with",
+    )
+    add_regression_flags(group, "the most that latency or memory may exceed the baseline's (default 5%%)")
     for flag, parse, metavar, text in (
-        ("--max-latency", limits.parse_latency, "TIME", "the budget for an inference, as in 800us or 2ms"),
+        ("--max-latency", limits.parse_latency, "TIME", "the deadline for predict(), as in 800us or 2ms"),
+        ("--max-ram", limits.parse_size, "SIZE", "for code and data together, as in 64kB"),
         ("--min-accuracy", limits.parse_accuracy, "SHARE", "for a classifier, as in 95%% or 0.95"),
+        ("--min-recall", limits.parse_accuracy, "SHARE", "the same, for each class"),
         ("--max-rmse", limits.parse_rmse, "X", "for a regression, in the targets' units"),
     ):
         group.add_argument(flag, type=_flag_type(parse), metavar=metavar, help=text)
@@ -45,5 +51,13 @@ def add_gate_flags(parser: argparse.ArgumentParser) -> None:
 
 def gate_limits(args: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `Gate`."""
-    names = ("baseline", "max_regression", "min_accuracy", "max_rmse", "compare_anyway")
+    names = (
+        "baseline",
+        "max_regression",
+        "min_accuracy",
+        "min_recall",
+        "max_rmse",
+        "max_ram",
+        "compare_anyway",
+    )
     return {name: getattr(args, name) for name in names} | {"max_latency_us": args.max_latency}

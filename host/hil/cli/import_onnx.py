@@ -17,12 +17,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data",
         required=True,
         metavar="DATA",
-        help="windows to calibrate on, scaled as the model was trained",
+        help="raw windows to calibrate on",
     )
     parser.add_argument(
         "--labels", default="", metavar="A,B,C", help="the classes, in the order of the outputs"
     )
+    for flag, default, verb in ("--mean", 0, "had taken off"), ("--std", 1, "were then divided by"):
+        parser.add_argument(
+            flag, type=numbers, default=default, metavar="X[,Y,Z]", help=f"what the values {verb} in training"
+        )
     fit_flags.add_fitting_flags(parser)
+
+
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
 
 
 def main(args: argparse.Namespace) -> int:
@@ -37,6 +45,8 @@ def main(args: argparse.Namespace) -> int:
             args.data,
             test=args.test,
             labels=labels,
+            mean=args.mean,
+            std=args.std,
             options=data_options(args),
             progress=progress,
         )

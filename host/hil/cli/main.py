@@ -60,8 +60,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
-    args = parser.parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+    arguments = list((sys.argv[1:] if argv is None else argv) or ["--help"])
     try:
+        try:
+            args = parser.parse_args(arguments)
+        except SystemExit as refusal:
+            if refusal.code and arguments[0] == "run":
+                import_module("hil.cli.run").after_usage_error(arguments[1:])
+            raise
         return args.main(args)
     except HilError as error:
         return _fail(str(error), error.exit_code)

@@ -1,6 +1,7 @@
 """Push a model, stream vectors, and compare with the host."""
 
 import argparse
+import shlex
 
 from hil.cli import flags
 from hil.cli.data_flags import add_data_flags, data_options
@@ -22,7 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--vectors", metavar="PATH", help="data to stream, in place of the model's vectors file"
     )
     parser.add_argument(
-        "--count", type=flags.whole_number, metavar="N", help="vectors, before the edge cases"
+        "--count",
+        type=flags.whole_number,
+        metavar="N",
+        help="vectors to stream, from every class, before the edge cases",
     )
     parser.add_argument("--out", metavar="DIR", help="write JSON, JUnit, Markdown and HTML reports here")
     flags.add_seed_flag(parser)
@@ -60,3 +64,17 @@ def main(args: argparse.Namespace) -> int:
         raise
     show(report)
     return 0 if report.passed else 1
+
+
+def after_usage_error(arguments: list[str]) -> None:
+    """The last run's verdict must not stand for a run that never started."""
+    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
+    for flag in "--out", "--baseline":
+        parser.add_argument(flag, nargs="?")
+    args, _ = parser.parse_known_args(arguments)
+    if args.out:
+        from hil.api.job import void_reports
+
+        void_reports(
+            args.out, args.baseline, f"The command line was refused: hil run {shlex.join(arguments)}"
+        )

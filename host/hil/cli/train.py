@@ -24,17 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.api.models import train_model
-    from hil.data.load import load_dataset
-    from hil.data.options import Expect
-    from hil.graph.config_file import stated_length
+    from hil.api.models import read_for_training, train_model
     from hil.render.console import err, facts, out, working
 
     fit_flags.check_output(args)
-    expect = Expect(stated_length(args.config) if args.config else None)
     with working() as progress:
-        data = load_dataset(
-            args.data, test=args.test, options=data_options(args), expect=expect, progress=progress
+        data = read_for_training(
+            args.data,
+            args.config,
+            replacing=args.output,
+            test=args.test,
+            options=data_options(args),
+            progress=progress,
         )
     facts(data.understood, err if args.json else out)
     with working() as progress:

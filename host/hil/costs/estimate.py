@@ -5,11 +5,12 @@ import numpy as np
 from hil.device.layout import kept_inside
 from hil.engines.catalogue import engine_named
 from hil.engines.model_program import LOAD_LEVELS, NATIVE_PREDICT, ModelProgram
+from hil.errors import InputError
 from hil.formats.report import Estimate, LayerCost
+from hil.graph.model import Model
 from hil.targets.emu import ModelledModule
 from hil.xtensa import stock
 from hil.xtensa.abi import small_int
-from hil.xtensa.machine import Cost
 from hil.xtensa.ram import Shortage, room_after_code
 
 CACHE_BYTES = 32 * 1024
@@ -17,16 +18,31 @@ CACHE_BYTES = 32 * 1024
 PSRAM_CYCLES_PER_BYTE = 3.8
 """Octal PSRAM at 240 MHz, in the stock firmware's 32-byte lines. Quad PSRAM takes about 8."""
 REVISION = 2
+MOST_MODELLED_MACS = 40_000_000
+"""Beyond this, one inference takes the cycle model several seconds."""
+_SCALING_CYCLES, _CYCLES_AN_OUTPUT = 6800, 1300
+"""The bytecode that scales a regression's scores: its instructions on stock 1.28, at 1.4 cycles each."""
 _PROBE_MACS = 8_000_000
+
+
+def check_modellable(model: Model) -> None:
+    if model.quantized.macs > MOST_MODELLED_MACS:
+        raise InputError(
+            f"The network has {model.quantized.macs:,} MACs, and the cycle model runs up to "
+            f"{MOST_MODELLED_MACS:,}. Use --sim or a board; `hil summary` gives its cost."
+        )
 
 
 def estimate(program: ModelProgram) -> Estimate:
     """Run the program in the cycle model. Where the time depends on the data, it is the probes' mean."""
     graph = program.model.quantized
-    module = ModelledModule(program)
-    count = max(_PROBE_MACS // graph.macs, 1) if engine_named(program.engine).data_dependent else 1
-    probes = program.model.probes[:count]
-    costs = np.mean([_layer_costs(module, program, levels) for levels in probes], axis=0)
+    module, engine = ModelledModule(program), engine_named(program.engine)
+    count = max(_PROBE_MACS // graph.macs, 1) if engine.data_dependent else 1
+    probes, counted = program.model.probes[:count], graph.macs > MOST_MODELLED_MACS
+    if counted:
+        costs = np.outer(program.kernels.efforts, [1, engine.cycles_an_instruction])
+    else:
+        costs = np.mean([_layer_costs(module, program, levels) for levels in probes], axis=0)
     layers = [
         LayerCost(
             name=layer.name,
@@ -42,13 +58,13 @@ def estimate(program: ModelProgram) -> Estimate:
         instructions=call.instructions + sum(layer.instructions for layer in layers),
         cycles=round(call.cycles) + layer_cycles,
         call_cycles=round(call.cycles),
-        predict_cycles=round(_predict_without_layers(module, graph.conversion.to_raw(probes[-1])).cycles)
-        + layer_cycles,
+        predict_cycles=_predict_without_layers(module, program, probes[-1]) + layer_cycles,
         code_bytes=program.code_bytes,
         ram_bytes=program.ram_bytes,
         arena_bytes=program.kernels.plan.size,
         psram_penalty_cycles=round(_psram_traffic(program) * PSRAM_CYCLES_PER_BYTE),
         layers=layers,
+        counted=counted,
         revision=REVISION,
     )
 
@@ -64,13 +80,20 @@ def _layer_costs(module: ModelledModule, program: ModelProgram, levels: np.ndarr
     return costs
 
 
-def _predict_without_layers(module: ModelledModule, window: np.ndarray) -> Cost:
+def predict_cycles(module: ModelledModule, program: ModelProgram, window: np.ndarray) -> int:
+    """The public `predict` on a raw window."""
+    module.write(window)
+    cycles = module.call(NATIVE_PREDICT)[1].cycles
+    model = program.model
+    return round(cycles) + (0 if model.labels else _SCALING_CYCLES + _CYCLES_AN_OUTPUT * model.graph.outputs)
+
+
+def _predict_without_layers(module: ModelledModule, program: ModelProgram, levels: np.ndarray) -> int:
     """The layers' cost is known by now, so `_run` is asked for none of them. This spoils `module`."""
     firmware = module.firmware
     run = firmware.globals["_run"]
     firmware.globals["_run"] = firmware.new(lambda *words: firmware.call(run, *words[:-1], small_int(0)))
-    module.write(window)
-    return module.call(NATIVE_PREDICT)[1]
+    return predict_cycles(module, program, program.model.quantized.conversion.to_raw(levels))
 
 
 def _left_in_psram(program: ModelProgram) -> list[int]:

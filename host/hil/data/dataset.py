@@ -7,6 +7,9 @@ import numpy as np
 
 from hil.data.reading import Reading
 
+ORIGIN = np.dtype([("place", object), ("sample", np.int64)])
+"""A recording, and how far into it a window starts: -1 for one that is all of it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Windows:
@@ -19,17 +22,33 @@ class Windows:
     x: np.ndarray
     y: np.ndarray | None = None
     groups: np.ndarray | None = None
+    origins: np.ndarray | None = None
+    """Records of `ORIGIN`, if they were cut from files."""
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, which: np.ndarray | slice) -> "Windows":
-        y, groups = (None if part is None else part[which] for part in (self.y, self.groups))
-        return Windows(self.x[which], y, groups)
+        parts = self.y, self.groups, self.origins
+        return Windows(self.x[which], *(None if part is None else part[which] for part in parts))
 
     def sample(self, count: int) -> "Windows":
         """At most `count` windows, shuffled, and the same ones every time."""
         return self.take(np.random.default_rng(0).permutation(len(self))[:count])
+
+    def spread(self, count: int) -> "Windows":
+        """At most `count` windows, in their order. Every class gets the same share, as far as it has them."""
+        return self.take(self.spread_indices(count))
+
+    def spread_indices(self, count: int) -> np.ndarray:
+        order = np.random.default_rng(0).permutation(len(self))
+        if self.y is not None and self.y.ndim == 1:
+            by_class = np.argsort(self.y[order], kind="stable")
+            classes = self.y[order][by_class]
+            turns = np.empty(len(self), np.intp)
+            turns[by_class] = np.arange(len(self)) - np.searchsorted(classes, classes)
+            order = order[np.argsort(turns, kind="stable")]
+        return np.sort(order[:count])
 
 
 @dataclass(frozen=True, eq=False)

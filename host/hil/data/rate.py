@@ -139,4 +139,5 @@ def at_rate(recording: Recording, rate: float | None) -> Recording:
     targets = recording.targets
     if targets is not None and targets.ndim == 2:
         targets = targets[np.arange(len(values)) * factor.denominator // factor.numerator]
-    return replace(recording, values=(values + level).astype(np.float32), targets=targets, rate=rate)
+    values, skipped = (values + level).astype(np.float32), round(recording.skipped * factor)
+    return replace(recording, values=values, targets=targets, rate=rate, skipped=skipped)

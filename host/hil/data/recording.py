@@ -30,6 +30,8 @@ class Recording:
     is_test: bool = False
     origin: int = 0
     """Where it starts when all recordings are laid end to end."""
+    skipped: int = 0
+    """Samples between `place` and its start."""
     signal: int | None = None
     """A number that it shares with its copies, and with the recordings that it overlaps."""
 
@@ -42,7 +44,8 @@ class Recording:
 
     def part(self, start: int, stop: int) -> "Recording":
         targets = self.targets if self.targets is None or self.targets.ndim == 1 else self.targets[start:stop]
-        return replace(self, values=self.values[start:stop], targets=targets, origin=self.origin + start)
+        origin, skipped = self.origin + start, self.skipped + start
+        return replace(self, values=self.values[start:stop], targets=targets, origin=origin, skipped=skipped)
 
 
 @dataclass(eq=False)

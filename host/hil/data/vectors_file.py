@@ -14,7 +14,11 @@ FORMAT = 1
 
 
 def save_vectors(path: PathLike, windows: Windows, labels: Sequence[str] = (), model: str = "") -> None:
-    """Write windows that `load_windows` reads back. `windows.y` holds indices into `labels`, or targets.
+    write_file(path, vectors_bytes(windows, labels, model))
+
+
+def vectors_bytes(windows: Windows, labels: Sequence[str], model: str) -> bytes:
+    """A file that `load_windows` reads back. `windows.y` holds indices into `labels`, or targets.
 
     `model` is the digest of the model from whose training they were held out.
     """
@@ -27,7 +31,7 @@ def save_vectors(path: PathLike, windows: Windows, labels: Sequence[str] = (), m
         arrays["model"] = np.str_(model)
     content = io.BytesIO()
     np.savez(content, **arrays)
-    write_file(path, content.getvalue())
+    return content.getvalue()
 
 
 def held_out_from(path: PathLike) -> str:

@@ -9,7 +9,7 @@ from statistics import median_high
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hil.data.dataset import Windows
+from hil.data.dataset import ORIGIN, Windows
 from hil.data.rate import length_at
 from hil.data.recording import Corpus, Recording
 from hil.data.sources import MAX_BYTES
@@ -168,4 +168,15 @@ def cut(recordings: list[Recording], window: int, hop: int | None, labels: Seque
         y = np.repeat([indices[each.label or ""] for each in recordings], counts).astype(np.int64)
     numbers: dict[object, int] = {}
     groups = [numbers.setdefault(each.group or each.signal or each, len(numbers)) for each in recordings]
-    return Windows(x, y, np.repeat(groups, counts))
+    return Windows(x, y, np.repeat(groups, counts), _origins(recordings, counts, hop))
+
+
+def _origins(recordings: list[Recording], counts: list[int], hop: int | None) -> np.ndarray:
+    starts = [
+        (each.place, -1 if hop is None or each.last_window_only else each.skipped) for each in recordings
+    ]
+    origins = np.array(starts, ORIGIN).repeat(counts)
+    origins["sample"] += (np.arange(len(origins)) - np.repeat(np.cumsum(counts) - counts, counts)) * (
+        hop or 0
+    )
+    return origins

@@ -59,7 +59,7 @@ def _best(model: Model, engine: str) -> ModelProgram:
     halved = tuple(size // 2 for size in best.footprint.buffers)
     utmost = _worth(best.footprint._replace(functions=(), buffers=halved))
     while worth < utmost and (kernels := next(variants, None)):
-        slowdown = kernels.effort / best.kernels.effort
+        slowdown = sum(kernels.efforts) / sum(best.kernels.efforts)
         if utmost / slowdown <= worth:
             break
         program = _link(model, engine, ESP32S3, kernels)
@@ -133,6 +133,7 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
     length, channels = graph.input_shape
     numbers = {
         "_VALUES": length * channels,
+        "_LEVELS": graph.shapes[INPUT].size,
         "_CHANNELS": channels,
         "_OUTPUTS": graph.outputs,
         "_LAYERS": len(graph.layers),
@@ -161,6 +162,7 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         "window_length": length,
         "channels": channels,
         "resampled": model.resampled,
+        "sample_rate": model.reading.rate if model.reading else None,
     }
     lines += [f"{name} = {value!a}" for name, value in objects.items()]
     return "\n".join(lines)

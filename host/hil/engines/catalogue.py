@@ -24,13 +24,14 @@ class Engine(NamedTuple):
     """Such code is for the ESP32-S3 alone, and has to prove itself on each device."""
     native: bool = True
     data_dependent: bool = False
-    """Whether its time depends on the input."""
+    """Whether its time depends on the input, and on the weights' values."""
+    cycles_an_instruction: float = 1
 
 
 _CATALOGUE = {
-    "viper": Engine(generate, data_dependent=True),
+    "viper": Engine(generate, data_dependent=True, cycles_an_instruction=1.3),
     "simd": Engine(generate_simd, uses_vector_unit=True),
-    "textbook": Engine(generate_textbook),
+    "textbook": Engine(generate_textbook, cycles_an_instruction=1.3),
     "bytecode": Engine(generate_textbook, native=False),
 }
 BASELINES = tuple(name for name in _CATALOGUE if name not in ENGINES)

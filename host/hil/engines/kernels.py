@@ -65,8 +65,10 @@ class Kernels:
     """A word or two on how each layer is computed."""
     cycles_per_mac: float
     """A rough ceiling on a board, from which deadlines follow."""
-    effort: float
-    """The engine's own guess at the time, to compare its variants by."""
+    efforts: list[float]
+    """The engine's own guess at each layer's instructions."""
+    skipping: frozenset[str] = frozenset()
+    """The layers that take less time for inputs that are 0."""
     machine_code: dict[str, bytes] = field(default_factory=dict)
     """Code that replaces the body of the viper function of that name in `source`."""
 

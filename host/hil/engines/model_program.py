@@ -12,7 +12,7 @@ ARENA, SCORES = "_arena", "scores"
 """The module's globals."""
 
 LOAD_LEVELS = Call("_load", (ARENA, DIRECTORY, None, ord("b")), "the input's conversion")
-PREDICT = Call("predict", (None,), "predict")
+PREDICT = Call("predict", (None,), "predict", timed=True)
 NATIVE_PREDICT = Call("_infer", (None,), "predict")
 """All of a classifier's `predict`. A regression's goes on to scale the scores in bytecode."""
 

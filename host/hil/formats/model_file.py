@@ -5,7 +5,6 @@ import io
 import json
 import os
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ import numpy as np
 from hil.errors import InputError
 from hil.files import PathLike, write_file
 from hil.formats import model_format1
+from hil.formats.model_schema import check_model
 from hil.graph import canonical
 from hil.graph.model import Model
-from hil.passes.bounds import prove_ranges
 
 FORMAT = 2
 MAX_BYTES = 256 << 20
@@ -26,7 +25,10 @@ _UPGRADES = {1: model_format1.upgrade}
 
 
 def save_model(model: Model, path: PathLike) -> None:
-    """Write `model` to an `.npz` file."""
+    write_file(path, model_bytes(model))
+
+
+def model_bytes(model: Model) -> bytes:
     arrays: dict[str, Any] = {}
 
     def stored(key: str, array: np.ndarray) -> dict[str, str]:
@@ -40,7 +42,7 @@ def save_model(model: Model, path: PathLike) -> None:
     manifest = json.dumps({"format": FORMAT, "model": fields})
     content = io.BytesIO()
     np.savez_compressed(content, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
-    write_file(path, content.getvalue())
+    return content.getvalue()
 
 
 def read_model(path: PathLike) -> Model:
@@ -59,24 +61,25 @@ def read_model(path: PathLike) -> Model:
             fields = manifest["model"]
             for older in range(manifest["format"], FORMAT):
                 fields = _UPGRADES[older](fields, arrays)
-            return _checked(Model(**{name: canonical.decode(part, arrays) for name, part in fields.items()}))
+            model = Model(**{name: canonical.decode(part, arrays, name) for name, part in fields.items()})
+        check_model(model)
+        return model
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"Can't read the model {path}: {error.strerror}. Check the path.") from error
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-    ) as error:
-        raise InputError(
-            f"{path} is not a model file, or is damaged ({error}). "
-            "Give the .npz that `hil train` or `hil import` wrote, or a .toml config."
-        ) from error
+        if not Path(path).is_file() or isinstance(error, PermissionError):
+            raise InputError(f"Can't read the model {path}: {error.strerror}. Check the path.") from error
+        raise _damaged(path, error) from error
+    # zipfile, zlib, NumPy and json each have their own ways to fail on damaged bytes.
+    except Exception as error:
+        raise _damaged(path, error) from error
+
+
+def _damaged(path: PathLike, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is not a model file, or is damaged ({str(error)[:200]}). "
+        "Give the .npz that `hil train` or `hil import` wrote, or a .toml config."
+    )
 
 
 def vectors_path(model_path: PathLike) -> Path:
@@ -93,15 +96,6 @@ def check_destination(path: PathLike) -> None:
         raise InputError(
             f"Can't write {path}: {folder} is not a folder that you can write to. Choose another -o."
         )
-    for place, ours in (Path(path), "manifest.npy"), (vectors_path(path), "format.npy"):
+    for place, ours in (Path(path), "manifest.npy"), (vectors_path(path), "model.npy"):
         if place.exists() and not (zipfile.is_zipfile(place) and zipfile.Path(place, ours).exists()):
             raise InputError(f"{place} exists, and hil did not write it. Choose another name with -o.")
-
-
-def _checked(model: Model) -> Model:
-    """Run both networks once, so that parts that don't fit together show here and not on a board."""
-    prove_ranges(model.quantized)
-    raw = model.quantized.conversion.to_raw(model.probes[:1])
-    if model.scores(raw).shape != model.graph.scores(raw).shape:
-        raise ValueError("its two networks differ in shape")
-    return model

@@ -5,13 +5,13 @@ from typing import Literal
 
 import msgspec
 
+from hil.choices import DEFAULT_MHZ
 from hil.graph.task import Metric
 from hil.targets.info import Basis, Event, Placed, TargetInfo
 
 FORMAT = 1
 """Stored reports open in every later release: a new field needs a default, any other change a new format."""
 
-DEFAULT_MHZ = 240
 COMPLETES = "run completes"
 """The name of the check that fails where `Report.error` is set."""
 
@@ -63,19 +63,39 @@ class VectorCounts(Record, kw_only=True):
     predict_calls: int = 0
     """Calls of the module's public `predict` on raw values, compared as well."""
     source: str = ""
+    available: int = 0
+    """How many the source has. The others were not streamed."""
     first_mismatch: Mismatch | None = None
 
 
+class Confusion(Record, kw_only=True):
+    truth: str
+    answer: str
+    count: int
+
+
 class Quality(Record, kw_only=True):
+    """All but `float` are of the integer model."""
+
     metric: Metric
     count: int
     float: builtins.float
     quantized: builtins.float
     device: builtins.float | None = None
+    """With the device's own scores for the windows that were streamed, and the reference's for the rest."""
+    interval: tuple[builtins.float, builtins.float] | None = None
+    """Where the true figure lies, with 95% confidence, if the windows are independent."""
+    guess: builtins.float | None = None
+    """What always answering the commonest class, or the mean, would score."""
+    recall: dict[str, builtins.float] = {}
+    """The share of each class's windows that it gets right."""
+    class_counts: dict[str, int] = {}
+    confusions: list[Confusion] = []
+    """The commonest first."""
 
 
 class Latency(Record, kw_only=True):
-    """Microseconds for one inference, from input levels in place to scores."""
+    """Microseconds for one inference, from input levels in place to scores, on the target."""
 
     basis: Basis
     median: float
@@ -87,6 +107,22 @@ class Latency(Record, kw_only=True):
     """One for each vector."""
     repeats: list[float]
     """The mean over the model's probe windows, taken several times: the same work each time."""
+
+
+class Wait(Record, kw_only=True):
+    """Microseconds that a program waits for `predict` on raw float32 values. Never the PC's time."""
+
+    basis: Basis
+    mhz: int
+    slowest: float
+    """Of the run's vectors, without the edge cases."""
+    slowest_vector: int
+    spread: float
+    """Either side of `slowest`, on a board."""
+    timed: int
+    """How many of the vectors were timed: those that were likeliest to be slow."""
+    repeats: list[float]
+    """On the model's probe windows: the same work each time."""
 
 
 class LayerResult(Record, kw_only=True):
@@ -121,6 +157,8 @@ class Estimate(msgspec.Struct, kw_only=True, frozen=True):
     psram_penalty_cycles: int
     """What to add to `cycles` on a board with PSRAM, for the buffers that find no room in internal RAM."""
     layers: list[LayerCost]
+    counted: bool = False
+    """True for a network that is too large to run in the cycle model. Its figures are rougher."""
     revision: int = 1
     """Of the cycle model's costs. Cycles from different revisions can't be compared."""
 
@@ -181,13 +219,21 @@ class Change(Record, kw_only=True):
     slowdown: float
     """0.06 for 6% slower; below 0 for faster."""
     noise: float
-    """The slowdown that the spread of the repeats could explain. 0 for modelled cycles."""
+    """The slowdown that the spread of the repeats, or other weights in the same network, could explain."""
+    retrained: bool = False
     layers: list[Pair]
     figures: list[Pair]
     conflicts: list[str]
     """Differences of setup that change the latency, so that it says nothing of the model."""
     notes: list[str]
     """Differences that leave the comparison sound."""
+
+
+class Drift(Record, kw_only=True):
+    """What a chain of passing baselines has lost so far, so that small losses can't add up unseen."""
+
+    max_regression: float
+    losses: dict[str, float]
 
 
 class Report(Record, kw_only=True):
@@ -205,6 +251,7 @@ class Report(Record, kw_only=True):
     vectors: VectorCounts
     quality: Quality | None = None
     latency_us: Latency | None = None
+    predict_us: Wait | None = None
     layers: list[LayerResult] = []
     esp32s3: dict[str, Estimate] = {}
     """The cycle model's figures for each engine. Modelled, whatever the target."""
@@ -221,6 +268,7 @@ class Report(Record, kw_only=True):
     first_kernels: list[list[list[float]]] = []
     """Some of the first convolution's float weights, by filter, then input channel, then tap."""
     baseline: Change | None = None
+    drift: Drift | None = None
     freq_mhz: int | None = None
     """The clock that the run asked for."""
     seconds: float = 0
@@ -230,6 +278,20 @@ class Report(Record, kw_only=True):
     def clock_mhz(self) -> int:
         """The clock at which modelled cycles become time."""
         return self.freq_mhz or self.target.clock_mhz or DEFAULT_MHZ
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """Code and data together. A report of 0.1.0 leaves out the room to work in."""
+        if fit := self.fits.get(self.engine):
+            return fit.needed_bytes
+        cost = self.esp32s3.get(self.engine)
+        return cost.code_bytes + cost.ram_bytes if cost else None
+
+    @property
+    def needs_psram(self) -> bool:
+        fit = self.fits.get(self.engine)
+        ran_without = self.target.measures and not self.target.psram_bytes
+        return bool(fit and not fit.without_psram and not ran_without)
 
     def add_check(self, check: Check) -> None:
         self.checks.append(check)

@@ -10,6 +10,7 @@ from hil.files import PathLike
 from hil.formats.report import FORMAT, Report
 
 REPORT_FILE = "report.json"
+KEPT_BASELINE = "report.previous.json"
 MAX_BYTES = 256_000_000
 _MOST_DIGITS = 100
 _REMEDY = "A report is the report.json that hil run --out DIR writes."

@@ -10,10 +10,21 @@ class WeightFormat(Record, kw_only=True):
     quality: float | None
 
 
+class Miss(Record, kw_only=True):
+    place: str
+    truth: str
+    answer: str
+
+
 class FitResult(Record, kw_only=True):
     model: ModelFacts
     quality: Quality | None
     """On the held-out windows."""
+    agreement: float | None
+    """The share of them on which the integer and the float classifier answer alike."""
+    deviation: float | None
+    """For a regression, the RMS difference between the two."""
+    worst: list[Miss]
     formats: dict[str, WeightFormat]
     uncapped_rmse: float | None = None
     """The int8 model's error against the test targets before they were capped."""

@@ -4,17 +4,20 @@ import math
 from operator import attrgetter
 from typing import Literal
 
+from hil.engines.catalogue import engine_named
 from hil.errors import InputError
 from hil.files import PathLike
 from hil.formats.report import Change, Pair, Report
 from hil.formats.report_file import read_report
-from hil.gate.speed import speed
+from hil.gate.speed import measured, speed
 from hil.graph.task import Metric
 from hil.link.ports import esp32_serial_number
 from hil.targets.info import TargetInfo
 
 _METRICS: dict[str, Metric] = {"Accuracy": "accuracy", "RMSE": "rmse"}
 _CALL = "the call"
+RETRAINING_NOISE = 0.2
+"""How far another seed can move the time of one network. Up to 13% has been seen."""
 
 _Unit = Literal["us", "cycles", "instructions"]
 _Facts = dict[str, tuple[object, object]]
@@ -26,22 +29,73 @@ def compare(old: Report | PathLike, new: Report | PathLike) -> Change:
     old, new = finished(old, "The old report"), finished(new, "The new report")
     on_boards = old.target.measures and new.target.measures
     count = _count(old, new)
-    was, now = (getattr(report.esp32s3[report.engine], count) for report in (old, new))
-    latency, noise = Pair(name=f"{count.title()}, modelled", unit=count, old=was, new=now), 0.0
-    figures = _figures(old, new)
-    if on_boards and (before := speed(old)) and (after := speed(new)):
-        figures.insert(0, latency)
-        latency = Pair(name="Time, measured", unit="us", old=before.microseconds, new=after.microseconds)
-        noise = math.hypot(before.spread, after.spread) / before.microseconds
+    modelled = _modelled(old, new, count)
+    timed = _measured(old, new) if on_boards else []
+    # A network that got slower can hide behind a long conversion, and the reverse.
+    slower = [(pair, noise) for pair, noise in timed or modelled if _share(pair) > noise]
+    latency, noise = max(slower or timed or modelled, key=lambda each: abs(_share(each[0])) - each[1])
+    others = [pair for pair, _ in (*timed, *modelled) if pair is not latency]
+    retrained = _is_retrained(old, new)
     return Change(
-        basis="measured on the board" if on_boards else "modelled",
+        basis="measured on the board" if timed else "modelled",
         latency=latency,
-        slowdown=latency.growth / (latency.old or 1),
-        noise=noise,
-        layers=_layers(old, new, "us" if on_boards else count),
-        figures=figures,
+        slowdown=_share(latency),
+        noise=noise + RETRAINING_NOISE * retrained,
+        retrained=retrained,
+        layers=_layers(old, new, "us" if timed else count),
+        figures=others + _figures(old, new),
         conflicts=conflicts(old, new.engine, new.target),
         notes=_notes(old, new),
+    )
+
+
+def _share(pair: Pair) -> float:
+    return pair.growth / (pair.old or 1)
+
+
+def _modelled(old: Report, new: Report, count: Literal["cycles", "instructions"]) -> list[tuple[Pair, float]]:
+    before, after = old.esp32s3[old.engine], new.esp32s3[new.engine]
+    pairs = [
+        Pair(
+            name=f"{count.title()}, modelled",
+            unit=count,
+            old=getattr(before, count),
+            new=getattr(after, count),
+        )
+    ]
+    if count == "cycles":
+        name = "Cycles of predict(), modelled"
+        pairs.append(Pair(name=name, unit=count, old=before.predict_cycles, new=after.predict_cycles))
+    return [(pair, 0) for pair in pairs]
+
+
+def _measured(old: Report, new: Report) -> list[tuple[Pair, float]]:
+    """Each time that both reports have, with the slowdown that its repeats' spread could explain."""
+    found = []
+    for name, was, now in (
+        ("Time, measured", old.latency_us, new.latency_us),
+        ("Time of predict(), measured", old.predict_us, new.predict_us),
+    ):
+        if was and now and was.repeats and now.repeats:
+            before, after = measured(was.repeats), measured(now.repeats)
+            pair = Pair(name=name, unit="us", old=before.microseconds, new=after.microseconds)
+            found.append((pair, math.hypot(before.spread, after.spread) / (before.microseconds or 1)))
+    return found
+
+
+def _is_retrained(old: Report, new: Report) -> bool:
+    """Whether it is the same network with other weights, on an engine whose time depends on them."""
+    before, after = (
+        (
+            each.engine,
+            each.model.macs,
+            each.model.parameters,
+            [layer.name for layer in each.esp32s3[each.engine].layers],
+        )
+        for each in (old, new)
+    )
+    return (
+        before == after and old.model.sha256 != new.model.sha256 and engine_named(new.engine).data_dependent
     )
 
 
@@ -54,7 +108,9 @@ def finished(source: Report | PathLike, role: str) -> Report:
             f"that did. That run ended with: {report.error}"
         )
     cost, found = report.esp32s3.get(report.engine), speed(report)
-    if not (cost and cost.cycles > 0 and found and 0 < found.microseconds < math.inf):
+    repeats = report.latency_us.repeats if report.latency_us else []
+    timed = 0 < sum(repeats) < math.inf or not report.target.measures
+    if not (cost and cost.cycles > 0 and timed and found and 0 < found.microseconds < math.inf):
         raise InputError(f"{name} is damaged: it has no latency for {report.engine}. Write it again.")
     return report
 
@@ -125,11 +181,19 @@ def _notes(old: Report, new: Report) -> list[str]:
     return _differences(facts) + harmless
 
 
+def memory(old: Report, new: Report) -> Pair:
+    """A report of 0.1.0 counts code, weights and the arena alone, so then both do."""
+    if old.fits and new.fits:
+        return Pair(name="Memory", unit="bytes", old=old.memory_bytes, new=new.memory_bytes)
+    was, now = (
+        cost.code_bytes + cost.ram_bytes for cost in (old.esp32s3[old.engine], new.esp32s3[new.engine])
+    )
+    return Pair(name="Code, weights and arena", unit="bytes", old=was, new=now)
+
+
 def _figures(old: Report, new: Report) -> list[Pair]:
-    before, after = old.esp32s3[old.engine], new.esp32s3[new.engine]
     figures = [
-        Pair(name="Code", unit="bytes", old=before.code_bytes, new=after.code_bytes),
-        Pair(name="RAM", unit="bytes", old=before.ram_bytes, new=after.ram_bytes),
+        memory(old, new),
         Pair(name="Parameters", unit="count", old=old.model.parameters, new=new.model.parameters),
         Pair(name="MACs", unit="count", old=old.model.macs, new=new.model.macs),
         Pair(name="Mismatches", unit="count", old=old.vectors.mismatches, new=new.vectors.mismatches),

@@ -4,8 +4,9 @@ import math
 
 from hil.errors import InputError
 from hil.files import PathLike
-from hil.formats.report import Change, Check, Report
-from hil.gate.change import compare, conflicts, finished, most_slowed
+from hil.formats.report import Check, Quality, Report
+from hil.gate.change import compare, conflicts, finished
+from hil.gate.regression import regression_checks
 from hil.gate.speed import Speed, exact_time, speed
 from hil.graph.task import Metric
 from hil.targets.info import TargetInfo
@@ -27,6 +28,8 @@ class Gate:
         max_latency_us: float | None = None,
         min_accuracy: float | None = None,
         max_rmse: float | None = None,
+        min_recall: float | None = None,
+        max_ram: float | None = None,
         compare_anyway: bool = False,
     ) -> None:
         for name, limit, highest in (
@@ -34,6 +37,8 @@ class Gate:
             ("max_latency_us", max_latency_us, math.inf),
             ("min_accuracy", min_accuracy, 1),
             ("max_rmse", max_rmse, math.inf),
+            ("min_recall", min_recall, 1),
+            ("max_ram", max_ram, math.inf),
         ):
             if limit is not None and not (isinstance(limit, int | float) and 0 <= limit <= highest):
                 raise InputError(f"{name} must be a number from 0 to {highest}, not {limit!r}.")
@@ -47,13 +52,14 @@ class Gate:
             )
         self.max_regression = DEFAULT_MAX_REGRESSION if max_regression is None else max_regression
         self.max_latency_us, self.min_accuracy, self.max_rmse = max_latency_us, min_accuracy, max_rmse
-        self.compare_anyway = compare_anyway
+        self.min_recall, self.max_ram, self.compare_anyway = min_recall, max_ram, compare_anyway
 
     def require_metric(self, report: Report, labelled: bool) -> None:
         """Raise unless a run of this model, on vectors with or without labels, yields what is limited."""
         model = report.model
         for flag, limit, fits, otherwise in (
             ("--min-accuracy", self.min_accuracy, bool(model.labels), "a regression. Use --max-rmse"),
+            ("--min-recall", self.min_recall, bool(model.labels), "a regression. Use --max-rmse"),
             ("--max-rmse", self.max_rmse, not model.labels, "a classifier. Use --min-accuracy"),
         ):
             if limit is None:
@@ -64,7 +70,8 @@ class Gate:
                 raise InputError(f"{flag} does not apply: {model.name} is {otherwise}.")
             if not labelled:
                 raise InputError(
-                    f"{flag} needs labelled vectors, and these ({report.vectors.source}) have no labels. "
+                    f"{flag} needs labelled vectors, and these ({report.vectors.source}) have no labels, "
+                    "or were trained on. "
                     "Keep the model's .vectors.npz file beside it, or give --vectors."
                 )
 
@@ -81,18 +88,26 @@ class Gate:
         finished(report, "The report")
         self.require_metric(report, report.quality is not None)
         self.require_setup(report.engine, report.target)
+        if (self.max_latency_us and not report.predict_us) or (
+            self.min_recall and not (report.quality and report.quality.recall)
+        ):
+            raise InputError("This report is from hil 0.1.0, and lacks a figure that is limited. Run again.")
         if (quality := report.quality) and quality.device is not None:
             limit = self.min_accuracy if quality.metric == "accuracy" else self.max_rmse
             if limit is not None:
                 report.add_check(_quality_check(quality.metric, quality.device, quality.count, limit))
+            if self.min_recall is not None:
+                report.add_check(_recall_check(quality, self.min_recall))
         if self.max_latency_us is not None and (found := speed(report)):
-            check = budget_check(found, self.max_latency_us)
-            if check.passed and (late := _late_vectors(report, self.max_latency_us)):
-                check.detail += f" Time depends on the data: {late:,} of this run's vectors took longer."
-            report.add_check(check)
+            report.add_check(budget_check(found, self.max_latency_us))
+        if self.max_ram is not None and (needed := report.memory_bytes):
+            detail = f"{needed:,} bytes of code and data; the limit is {self.max_ram:,.0f}."
+            report.add_check(Check(name="memory within budget", passed=needed <= self.max_ram, detail=detail))
         if self.baseline:
             report.baseline = compare(self.baseline, report)
-            report.add_check(regression_check(report.baseline, self.max_regression))
+            checks, report.drift = regression_checks(self.baseline, report, self.max_regression)
+            for check in checks:
+                report.add_check(check)
         return report
 
 
@@ -105,34 +120,17 @@ def budget_check(found: Speed, limit_us: float) -> Check:
     )
 
 
-def regression_check(change: Change, limit: float) -> Check:
-    """A slowdown fails when it is past the limit, and more than the spread of the repeats explains."""
-    slowdown, latency = change.slowdown, change.latency
-    passed = slowdown <= max(limit, change.noise)
-    spell = exact_time if latency.unit == "us" else f"{{:,.0f}} {latency.unit}".format
-    verdict = f"{abs(slowdown):.2%} {'slower' if slowdown > 0 else 'faster'}" if slowdown else "Unchanged"
-    noise = f", +/- {change.noise:.2%}" if latency.unit == "us" else ""
-    sentences = [
-        f"{verdict}{noise}: {spell(latency.old or 0)} to {spell(latency.new or 0)}, {change.basis}; "
-        f"the limit is {limit * 100:g}%."
-    ]
-    if passed and slowdown > limit:
-        sentences.append("The repeats vary too much to tell this from noise.")
-    if not passed and (layer := most_slowed(change)):
-        sentences.append(f"{layer.name} grew the most, by {spell(layer.growth)}.")
-    return Check(name="latency against the baseline", passed=passed, detail=" ".join(sentences))
-
-
-def _late_vectors(report: Report, limit_us: float) -> int:
-    """How many vectors took longer, where their times are a board's or the cycle model's."""
-    if not report.latency_us or not report.target.clock_mhz:
-        return 0
-    limit_us *= report.clock_mhz / report.target.clock_mhz
-    return sum(sample > limit_us for sample in report.latency_us.samples)
+def _recall_check(quality: Quality, limit: float) -> Check:
+    worst = min(quality.recall, key=quality.recall.__getitem__)
+    detail = (
+        f"The lowest is {quality.recall[worst]:.2%}, of {quality.class_counts[worst]:,} windows of "
+        f"{worst!r}; the least allowed is {limit * 100:g}%."
+    )
+    return Check(name="recall", passed=quality.recall[worst] >= limit, detail=detail)
 
 
 def _quality_check(metric: Metric, value: float, count: int, limit: float) -> Check:
-    windows = f"on the device over {count:,} windows"
+    windows = f"over {count:,} windows"
     if metric == "accuracy":
         detail = f"{value:.2%} {windows}; the least allowed is {limit * 100:g}%."
         return Check(name="accuracy", passed=value >= limit, detail=detail)

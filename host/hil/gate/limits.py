@@ -1,4 +1,4 @@
-"""Limits as people type them: `2ms`, `5%`, `0.95`."""
+"""Limits as people type them: `2ms`, `5%`, `0.95`, `64kB`."""
 
 import re
 from decimal import Decimal
@@ -7,6 +7,7 @@ from hil.errors import InputError
 
 _QUANTITY = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(\S*)\s*")
 _MICROSECONDS = {"us": 1, "\N{GREEK SMALL LETTER MU}s": 1, "ms": 1000, "s": 1_000_000}
+_BYTES = {"b": 1, "k": 1000, "kb": 1000, "mb": 1_000_000, "kib": 1 << 10, "mib": 1 << 20}
 
 
 def _split(text: str) -> tuple[Decimal, str | None]:
@@ -39,6 +40,14 @@ def parse_accuracy(text: str) -> float:
     if unit not in ("", "%") or number > 100:
         raise InputError(f"{text!r} is not an accuracy. Write it as 95% or 0.95.")
     return float(number / 100 if unit or number > 1 else number)
+
+
+def parse_size(text: str) -> float:
+    """Bytes."""
+    number, unit = _split(text)
+    if not number or unit not in _BYTES:
+        raise InputError(f"{text!r} is not a size above 0 with its unit. Write it as 64kB, 64KiB or 1.5MB.")
+    return float(number * _BYTES[unit])
 
 
 def parse_rmse(text: str) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from hil.formats.report import Report
+from hil.formats.report import Report, Wait
 from hil.targets.info import Basis
 
 # For normal noise, this many median absolute deviations are two standard deviations.
@@ -12,8 +12,6 @@ _SPREAD_IN_DEVIATIONS = 2 * 1.4826
 
 
 class Speed(NamedTuple):
-    """One inference, from input levels in place to scores."""
-
     basis: Basis
     microseconds: float
     spread: float
@@ -32,20 +30,28 @@ def exact_time(microseconds: float) -> str:
     return f"{round(microseconds, 2):g} us"
 
 
-def measured(repeats: Sequence[float]) -> Speed:
+def spread_of(repeats: Sequence[float]) -> float:
     middle = median(repeats)
-    spread = _SPREAD_IN_DEVIATIONS * median(abs(repeat - middle) for repeat in repeats)
-    return Speed("measured on the board", middle, spread, f"median of {len(repeats)} repeats")
+    return _SPREAD_IN_DEVIATIONS * median(abs(repeat - middle) for repeat in repeats)
 
 
-def modelled(cycles: int, mhz: int) -> Speed:
-    return Speed("modelled", cycles / mhz, 0, f"{cycles:,} ESP32-S3 cycles at {mhz} MHz")
+def measured(repeats: Sequence[float]) -> Speed:
+    method = f"the network alone, median of {len(repeats)} repeats"
+    return Speed("measured on the board", median(repeats), spread_of(repeats), method)
+
+
+def slowest(wait: Wait, vectors: int) -> Speed:
+    which = f"the slowest of {vectors:,} vectors" if wait.timed else "counted from the code"
+    clock = f" at {wait.mhz} MHz" if wait.mhz else ""
+    return Speed(wait.basis, wait.slowest, wait.spread, f"predict(){clock}, {which}")
 
 
 def speed(report: Report) -> Speed | None:
-    """None where the run did not get that far."""
+    """None where the run did not get that far. A report of 0.1.0 has only the network's time."""
+    if report.predict_us:
+        return slowest(report.predict_us, report.vectors.available)
     if report.target.measures:
         repeats = report.latency_us.repeats if report.latency_us else []
         return measured(repeats) if repeats else None
-    cost = report.esp32s3.get(report.engine)
-    return modelled(cost.cycles, report.clock_mhz) if cost else None
+    cost, mhz = report.esp32s3.get(report.engine), report.clock_mhz
+    return Speed("modelled", cost.cycles / mhz, 0, f"the network alone at {mhz} MHz") if cost else None

@@ -10,9 +10,11 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 import hil.graph.ops  # noqa: F401
+from hil.data.reading import Reading
 from hil.graph.network import FloatGraph, IntGraph, Node
 from hil.graph.operators import KINDS
 from hil.graph.sliding import Sliding
@@ -37,6 +39,8 @@ def encode(value: Any, key: str, on_array: Callable[[str, np.ndarray], Any]) -> 
         return on_array(key, value)
     if isinstance(value, Shape):
         return {"type": "shape", **{name: int(size) for name, size in value._asdict().items()}}
+    if isinstance(value, Reading):
+        return {"reading": msgspec.to_builtins(value)}
     if isinstance(value, tuple):
         return [encode(item, f"{key}.{index}", on_array) for index, item in enumerate(value)]
     if not dataclasses.is_dataclass(value):
@@ -49,15 +53,19 @@ def encode(value: Any, key: str, on_array: Callable[[str, np.ndarray], Any]) -> 
     return parts
 
 
-def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    """The reverse, where `{"array": key}` stands for an array."""
+def decode(value: Any, arrays: Mapping[str, np.ndarray], field: str) -> Any:
+    """The reverse, where `{"array": key}` stands for an array, whose key ends in its field's name."""
     match value:
-        case {"array": key}:
+        case {"array": key} if key.rpartition(".")[2] == field:
             return arrays[key]
+        case {"reading": reading}:
+            return msgspec.convert(reading, Reading)
         case {"type": kind, **parts}:
-            return (_PARTS | KINDS)[kind](**{str(name): decode(part, arrays) for name, part in parts.items()})
+            return (_PARTS | KINDS)[kind](
+                **{str(name): decode(part, arrays, str(name)) for name, part in parts.items()}
+            )
         case list():
-            return tuple(decode(item, arrays) for item in value)
+            return tuple(decode(item, arrays, field) for item in value)
     return value
 
 

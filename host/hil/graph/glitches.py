@@ -1,6 +1,7 @@
-"""Tells a sensor's glitches, such as -999 for a failed reading, from its rare but real peaks.
+"""Finds values that may be a sensor's glitches, such as -999 for a failed reading.
 
-Real peaks tail off. Glitches stand beyond a wide gap, or beyond a narrower one at a few exact values.
+They stand beyond a wide gap, or beyond a narrower one at a few exact values. So may a knock, which is why
+clipping them is only ever tried, and kept if it does no harm.
 """
 
 import numpy as np

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from hil.data.options import Expect
+from hil.data.reading import Reading
 from hil.errors import InputError
 from hil.graph import canonical
 from hil.graph.network import FloatGraph, IntGraph
@@ -19,11 +21,14 @@ class Model:
     graph: FloatGraph
     quantized: IntGraph
     probes: np.ndarray
-    """A few windows of typical input, as int8 levels, for known-answer tests and latency estimates."""
+    """A few made-up windows that resemble the data, as int8 levels, for self-checks and timing."""
     trained: bool = True
     """False for the random weights that a bare config gets."""
     resampled: bool = False
     """Whether each window is a whole recording, resampled to the model's length."""
+    reading: Reading | None = None
+    """How its data was read, and `Dataset.seen`. Models of format 1 have neither."""
+    seen: np.ndarray | None = None
     first_digest: str = ""
     """The hash that a model from a file of format 1 had there, and keeps."""
 
@@ -38,6 +43,15 @@ class Model:
     def labels(self) -> tuple[str, ...]:
         """The class names; empty for a regression."""
         return self.task.labels
+
+    @property
+    def expects(self) -> Expect:
+        """What it needs of data."""
+        graph, shape = self.graph, self.graph.input_shape
+        if not self.trained:
+            return Expect(*shape)
+        names, outputs = graph.channel_names or None, None if self.labels else graph.outputs
+        return Expect(*shape, names, self.labels or None, outputs, self.resampled, self.reading, self.seen)
 
     def levels(self, windows: np.ndarray) -> np.ndarray:
         """The int8 levels that the device makes of raw windows."""

@@ -142,6 +142,10 @@ class FloatOperator(Operator):
         """Whether its quantization makes up for a constant that was taken off its input."""
         return False
 
+    def with_input_twice(self) -> Self | None:
+        """Itself on twice the channels, of which it takes the sum of the two halves."""
+        return None
+
     def as_scale(self) -> Scale | None:
         return None
 

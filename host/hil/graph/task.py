@@ -55,6 +55,11 @@ def task_for(labels: tuple[str, ...], activation: Activation = "none") -> Task:
     return (Classes if labels else Regression)(labels, activation)
 
 
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """For each class, from a classifier's real scores."""
+    return activate(np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores, "softmax")
+
+
 def activate(values: np.ndarray, activation: Activation) -> np.ndarray:
     match activation:
         case "softmax":

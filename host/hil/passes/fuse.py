@@ -1,9 +1,10 @@
-"""Prepares a float graph for quantization: pools fused, and a node that gives the scores."""
+"""Prepares a float graph for quantization: pools fused, a finer input, and a node that gives the scores."""
 
 from dataclasses import replace
 
 from hil.graph.network import FloatGraph, layer
 from hil.graph.ops.conv import Scores
+from hil.graph.tensor import INPUT
 
 
 def with_scores(graph: FloatGraph) -> FloatGraph:
@@ -14,6 +15,17 @@ def with_scores(graph: FloatGraph) -> FloatGraph:
         return graph.with_layers([*hidden, replace(last, op=scores)])
     copy = Scores.copying(graph.shapes[graph.output], one_scale=one_scale)
     return graph.with_layers([*graph.layers, layer(f"{last.name}_scores", copy, graph.output)])
+
+
+def with_fine_input(graph: FloatGraph) -> FloatGraph | None:
+    """The same network, whose integer twin reads four more bits of the input. None if a reader can't."""
+    layers = []
+    for node in graph.layers:
+        op = node.op.with_input_twice() if INPUT in node.inputs else node.op
+        if op is None:
+            return None
+        layers.append(replace(node, op=op))
+    return graph.with_layers(layers).with_normalisation(replace(graph.normalisation, fine=True))
 
 
 def fuse_pools(graph: FloatGraph) -> FloatGraph:

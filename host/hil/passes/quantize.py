@@ -12,28 +12,40 @@ from hil.graph.network import FloatGraph, IntGraph, Node
 from hil.graph.operators import Sample, in_batches
 from hil.graph.tensor import HIGHEST, INPUT, RAW
 from hil.passes.bounds import check_size, prove_ranges
-from hil.passes.fuse import fuse_pools, with_scores
+from hil.passes.fuse import fuse_pools, with_fine_input, with_scores
 
 _CALIBRATION_WINDOWS, _CALIBRATION_VALUES = 512, 1 << 24
+_CALIBRATION_MACS = 4_000_000_000
+_RARE_REACH = 1.5
 _PROBES, _PROBE_VALUES = 4, 1 << 14
 
 
 # One thread keeps the result the same whatever the machine's core count, and is no slower at these sizes.
 @threadpool_limits.wrap(1)
-def quantize(graph: FloatGraph, windows: np.ndarray, *, trained: bool = True) -> Model:
-    """Quantize `graph`, calibrating on raw `(N, T, C)` training windows."""
-    check_size(graph)
-    ended, raw = with_scores(graph), graph.tensors[RAW]
-    # The input's range comes from all the windows, and the rest from a sample of them.
-    centred = all(node.op.absorbs_offset for node in graph.readers(INPUT))
-    conversion = replace(graph.normalisation, centred=centred).quantize(
-        Sample(raw, windows, windows, graph.batch)
-    )
-    count = int(np.clip(_CALIBRATION_VALUES // graph.values, 8, _CALIBRATION_WINDOWS))
-    # A glitch that the input clips would otherwise decide the fit of every layer.
-    sample = Windows(windows).sample(count).x.clip(*conversion.to_raw(np.array([[-HIGHEST], [HIGHEST]])))
+def quantize(
+    graph: FloatGraph,
+    windows: np.ndarray,
+    *,
+    trained: bool = True,
+    limits: np.ndarray | None = None,
+    fine: bool = False,
+) -> Model:
+    """Quantize `graph`, calibrating on raw `(N, T, C)` training windows.
 
-    exact = _float_tensors(ended, sample)
+    The input spans all their values, or else `limits`. `fine` gives it 12 bits, if `with_fine_input` can.
+    """
+    check_size(graph)
+    centred = all(node.op.absorbs_offset for node in graph.readers(INPUT))
+    ended, raw = with_scores((fine and with_fine_input(graph)) or graph), graph.tensors[RAW]
+    first = replace(ended.normalisation, centred=centred)
+    first = first if limits is None else replace(first, limits=limits)
+    # The input's range comes from all the windows, and the rest from a sample of them.
+    conversion = first.quantize(Sample(raw, windows, windows, graph.batch))
+    sample = _calibration_windows(graph, windows)
+    # What the input clips would otherwise decide the fit of every layer.
+    spanned = replace(first, limits=conversion.to_raw(np.array([[-HIGHEST], [HIGHEST]])))
+
+    exact = _float_tensors(ended.with_normalisation(spanned), sample)
     levels = conversion.to_levels(sample)
     samples = {INPUT: Sample(conversion.outputs(raw)[0], levels, exact[INPUT], graph.batch)}
     nodes: list[Node] = [Node(INPUT, conversion, (RAW,), (INPUT,))]
@@ -49,7 +61,26 @@ def quantize(graph: FloatGraph, windows: np.ndarray, *, trained: bool = True) ->
     quantized = IntGraph(graph.input_shape, tuple(nodes))
     prove_ranges(quantized)
     probes = int(np.clip(_PROBE_VALUES // graph.input_shape.size, 1, _PROBES))
-    return Model(graph, quantized, levels[:probes], trained)
+    return Model(graph, quantized, _lookalikes(levels, probes) if trained else levels[:probes], trained)
+
+
+def _calibration_windows(graph: FloatGraph, windows: np.ndarray) -> np.ndarray:
+    """A sample, with those that reach furthest, which may be all that there is of a rare event."""
+    most_work = _CALIBRATION_MACS // max(graph.macs, 1)
+    count = int(np.clip(min(_CALIBRATION_VALUES // graph.values, most_work), 2, _CALIBRATION_WINDOWS))
+    sample = Windows(windows).sample(count).x
+    spans = np.ptp(windows, axis=1)
+    missed = spans.max(axis=0) > _RARE_REACH * np.ptp(sample, axis=1).max(axis=0)
+    return np.concatenate([sample, windows[np.unique(spans.argmax(axis=0)[missed])]])
+
+
+def _lookalikes(levels: np.ndarray, count: int) -> np.ndarray:
+    """Noise with the mean and the average spectrum of the windows, which holds none of them."""
+    mean, length = levels.mean(axis=(0, 1)), levels.shape[1]
+    amplitudes = np.sqrt(np.mean(np.abs(np.fft.rfft(levels - mean, axis=1)) ** 2, axis=0) / length)
+    noise = np.random.default_rng(0).standard_normal((count, *levels.shape[1:]))
+    shaped = np.fft.irfft(np.fft.rfft(noise, axis=1) * amplitudes, length, axis=1)
+    return np.rint(shaped + mean).clip(-HIGHEST, HIGHEST).astype(np.int8)
 
 
 def _float_tensors(graph: FloatGraph, windows: np.ndarray) -> dict[str, np.ndarray]:

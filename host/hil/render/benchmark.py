@@ -15,15 +15,18 @@ def benchmark_entries(report: Report) -> list[dict[str, object]]:
         )
 
     if gated := speed(report):
-        name, value = f"latency, {gated.basis}", round(gated.microseconds, 2)
+        name, value = (
+            f"{'predict' if report.predict_us else 'latency'}, {gated.basis}",
+            round(gated.microseconds, 2),
+        )
         if report.target.measures:
             add(name, "us", value, range=f"± {gated.spread:.2f}", extra=target_line(report.target))
         else:
             add(f"{name} at {report.clock_mhz} MHz", "us", value, extra=gated.method)
     if cost := report.esp32s3.get(report.engine):
         add("ESP32-S3 cycles, modelled", "cycles", cost.cycles)
-        add("code", "bytes", cost.code_bytes)
-        add("RAM", "bytes", cost.ram_bytes)
+    if needed := report.memory_bytes:
+        add("memory", "bytes", needed)
     if (quality := report.quality) and quality.device is not None:
         windows = f"{quality.count:,} windows"
         if quality.metric == "accuracy":

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.formats.report import Change, Latency, Mismatch, Outputs, Report
-from hil.render import change_tables, plots, tables, text
+from hil.render import change_tables, plots, tables
 from hil.render.plots import Bar
 from hil.render.svg import ACCENT, BAD, GOOD, MUTED
 from hil.render.tables import Table
-from hil.render.text import duration, score, size
+from hil.render.text import duration, size
 
 _MOST_BARS, _MOST_CLASSES, _MOST_CHANNELS = 24, 20, 10
 _MEANINGS = {
@@ -31,16 +31,16 @@ class Card(NamedTuple):
 
 def cards(report: Report) -> list[Card]:
     found = []
+    if (outputs := report.outputs) and outputs.truth:
+        found.append((_classes if report.model.labels else _regression)(report, outputs))
     if latency := report.latency_us:
-        found += [_latency(report, latency), _layers(report, latency)]
+        found += [_layers(report, latency), _latency(report, latency)]
     if report.esp32s3:
         found.append(_engines(report))
     if report.baseline:
         found.append(_change(report.baseline))
     if report.engine in report.fits:
         found.append(_memory(report))
-    if (outputs := report.outputs) and outputs.truth:
-        found.append((_classes if report.model.labels else _regression)(report, outputs))
     if outputs and outputs.device_scores:
         found.append(_scores(outputs))
     if report.first_kernels:
@@ -59,7 +59,7 @@ def _largest(bars: list[Bar]) -> tuple[list[Bar], str]:
 def _latency(report: Report, latency: Latency) -> Card:
     caption = f"{_MEANINGS[latency.basis]} One time for each of {len(latency.samples):,} vectors."
     svg = plots.distribution(latency.samples or [latency.median], latency.median, latency.p95)
-    return Card("Latency", caption, svg, [tables.latency_table(report)], latency.basis)
+    return Card("The network alone", caption, svg, [tables.latency_table(report)], latency.basis)
 
 
 def _layers(report: Report, latency: Latency) -> Card:
@@ -77,12 +77,13 @@ def _layers(report: Report, latency: Latency) -> Card:
 
 
 def _engines(report: Report) -> Card:
-    times = {engine: cost.microseconds(report.clock_mhz) for engine, cost in report.esp32s3.items()}
+    times = {engine: cost.predict_cycles / report.clock_mhz for engine, cost in report.esp32s3.items()}
     bars = [
         Bar(engine, time, duration(time), ACCENT if engine == report.engine else MUTED)
         for engine, time in times.items()
     ]
-    caption = f"{_MEANINGS['modelled']} At {report.clock_mhz} MHz. This run used {report.engine}."
+    typical = f"A typical predict() at {report.clock_mhz} MHz."
+    caption = f"{_MEANINGS['modelled']} {typical} This run used {report.engine}."
     return Card("Engines", caption, plots.bars(bars), [tables.engines_table(report)], "modelled")
 
 
@@ -112,12 +113,8 @@ def _memory(report: Report) -> Card:
     return Card("Memory", caption, plots.bars(bars, full=1))
 
 
-def _quality(report: Report) -> Table | None:
-    if not (quality := report.quality):
-        return None
-    values = [score(quality.metric, value) for value in (quality.float, quality.quantized, quality.device)]
-    name = text.metric_name(quality.metric)
-    return Table(name, ("", "Float", "Quantized", "Device"), [(name, *values)])
+def _quality(report: Report) -> str:
+    return tables.quality_sentence(report.quality) if report.quality else ""
 
 
 def _classes(report: Report, outputs: Outputs) -> Card:
@@ -127,20 +124,20 @@ def _classes(report: Report, outputs: Outputs) -> Card:
     errors = np.bincount(np.concatenate([truth[wrong], predicted[wrong]]), minlength=len(labels))
     shown = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES])
     counts = np.array([np.bincount(predicted[truth == row], minlength=len(labels))[shown] for row in shown])
-    caption = f"The device's answers: {wrong.sum():,} of {len(truth):,} are wrong."
+    caption = f"{wrong.sum():,} of {len(truth):,} are wrong. {_quality(report)}"
     if len(labels) > _MOST_CLASSES:
         caption += f" These are the {_MOST_CLASSES} most confused of {len(labels):,} classes."
     svg = plots.confusion(counts, [labels[index] for index in shown])
-    return Card("Confusion matrix", caption, svg, [_quality(report)])
+    return Card("Confusion matrix", caption, svg, [tables.recall_table(report.quality)])
 
 
 def _regression(report: Report, outputs: Outputs) -> Card:
     which = "first output" if report.model.outputs > 1 else "answers"
-    caption = f"The device's {which} for {len(outputs.truth):,} windows. The line marks a perfect answer."
+    caption = f"The model's {which}. The line marks a perfect answer. {_quality(report)}"
     svg = plots.agreement(
         np.array(outputs.truth), np.array(outputs.predicted), ("true", "predicted"), exact=False
     )
-    return Card("Predicted against true", caption, svg, [_quality(report)])
+    return Card("Predicted against true", caption, svg)
 
 
 def _scores(outputs: Outputs) -> Card:

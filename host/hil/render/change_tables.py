@@ -47,7 +47,7 @@ def layers_table(change: Change) -> Table:
     return Table(f"Layers: {unit}, {change.basis}", ("Layer", "Old", "New", "Change"), rows)
 
 
-def show_change(old: Report, new: Report, change: Change, check: Check | None) -> None:
+def show_change(old: Report, new: Report, change: Change, checks: list[Check]) -> None:
     facts(
         (topic, f"{report.model.name}, {report.engine}, {text.target_line(report.target)}")
         for topic, report in (("Old", old), ("New", new))
@@ -59,8 +59,9 @@ def show_change(old: Report, new: Report, change: Change, check: Check | None) -
         say(note)
     if change.conflicts:
         say(f"The setups differ, which changes the latency too. {' '.join(change.conflicts)}", "yellow")
-    if check:
+    for check in checks:
         show_check(check)
+    if checks:
         return
     noise = f" +/- {change.noise:.1%}" if change.noise else ""
     verdict = f"{change.slowdown:+.1%}{noise}" if change.slowdown else "unchanged"

@@ -39,6 +39,11 @@ def say(text: str = "", style: str = "", console: Console = out) -> None:
     console.print(printable(text), style=style, soft_wrap=True)
 
 
+def paragraph(text: str, indent: int = 0) -> None:
+    """For sentences that hold nothing to copy."""
+    say(textwrap.fill(printable(text), max(out.width, 40), subsequent_indent=" " * indent))
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
     """Print a table whose first `left` columns are words and the rest figures."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

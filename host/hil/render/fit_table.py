@@ -3,30 +3,31 @@
 from hil.formats.results import FitResult
 from hil.render import text
 from hil.render.console import facts, say, table
-
-_FORMATS = {
-    "float32": "float32",
-    "int8": "int8, as on the device",
-    "fp8_e4m3": "FP8 E4M3, host only",
-    "fp8_e5m2": "FP8 E5M2, host only",
-}
+from hil.render.terminal import show_quality
 
 
 def show_fit(result: FitResult, path: str) -> None:
-    facts([("Model", text.model_line(result.model))])
-    quality = result.quality
-    metric = quality.metric if quality else "accuracy"
-    table(
-        f"On {quality.count:,} held-out windows"
-        if quality
-        else "The data has no labels, so there is no score",
-        ("Weights", "Size", text.metric_name(metric)),
-        (
-            (_FORMATS[name], text.size(each.weight_bytes), text.score(metric, each.quality))
-            for name, each in result.formats.items()
-        ),
+    if quality := result.quality:
+        show_quality(quality)
+    if result.worst:
+        rows = ((miss.place, miss.truth, miss.answer) for miss in result.worst)
+        table("Most wrong", ("Where", "Is", "Taken for"), rows, left=3)
+    say()
+    metric, formats = quality.metric if quality else "accuracy", result.formats
+    eights = " and ".join(text.score(metric, each.quality) for name, each in formats.items() if "fp8" in name)
+    agreement = (
+        f"int8 and float differ by {result.deviation:.3g} RMS"
+        if result.agreement is None
+        else f"int8 answers as float does on {result.agreement:.1%} of the windows"
     )
-    if result.uncapped_rmse is not None:
-        say(f"Against the uncapped targets, the int8 RMSE is {text.score('rmse', result.uncapped_rmse)}.")
+    lines = {
+        "Score": None if quality else "none, since the data has no labels",
+        "Agreement": agreement,
+        "Uncapped": result.uncapped_rmse and f"RMSE {text.score('rmse', result.uncapped_rmse)}",
+        "Model": text.model_line(result.model),
+        "Weights": ", from ".join(text.size(formats[name].weight_bytes) for name in ("int8", "float32")),
+        "FP8": quality and f"{eights} with E4M3 and E5M2 weights, on the host only",
+    }
+    facts((topic, line) for topic, line in lines.items() if line)
     say()
     say(f"Wrote {path} and its vectors. Next: hil run {path} --sim")

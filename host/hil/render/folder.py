@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from hil.errors import InputError
-from hil.files import PathLike, write_file
+from hil.files import PathLike, write_files
+from hil.formats.own_files import check_folder
 from hil.formats.report import Report
 from hil.formats.report_file import REPORT_FILE
 from hil.render.benchmark import benchmark_entries
@@ -19,12 +20,16 @@ def write_reports(report: Report, folder: PathLike, *, step_summary: bool = True
 
     With `step_summary`, the summary is also appended to the file that `$GITHUB_STEP_SUMMARY` names, if any.
     """
+    check_folder(folder)
     summary = render_markdown(report).encode()
-    write_file(Path(folder, REPORT_FILE), to_json(report))
-    write_file(Path(folder, "junit.xml"), render_junit(report))
-    write_file(Path(folder, "summary.md"), summary)
-    write_file(Path(folder, "benchmark.json"), to_json(benchmark_entries(report)))
-    write_file(Path(folder, "report.html"), render_html(report).encode())
+    contents = {
+        REPORT_FILE: to_json(report),
+        "junit.xml": render_junit(report),
+        "summary.md": summary,
+        "benchmark.json": to_json(benchmark_entries(report)),
+        "report.html": render_html(report).encode(),
+    }
+    write_files({Path(folder, name): content for name, content in contents.items()})
     if step_summary and (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         try:
             with Path(path).open("ab") as file:

@@ -29,6 +29,7 @@ def render_markdown(report: Report) -> str:
         unfolded = bool(baseline.slowdown or baseline.conflicts)
         blocks.append(_folded("Change from the baseline", [notes, *map(_table, changed)], unfolded))
     details = [
+        tables.recall_table(report.quality),
         tables.latency_table(report),
         tables.layers_table(report),
         tables.engines_table(report),

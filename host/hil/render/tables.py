@@ -1,13 +1,16 @@
 """A report's figures as plain text, for the terminal and the Markdown, JUnit and HTML files to lay out."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
-from hil.formats.report import Latency, Report
+from hil.formats.report import Latency, Quality, Report
 from hil.gate.speed import speed
 from hil.render import text
 from hil.render.text import duration, per_mac, score, size
 from hil.xtensa import stock
+
+_MOST_CLASSES = 20
 
 
 class Table(NamedTuple):
@@ -35,7 +38,9 @@ class Room(NamedTuple):
 
 
 def verdict(report: Report) -> str:
-    return "Passed" if report.passed else "Failed"
+    if not report.passed:
+        return "Failed"
+    return "Passed, but only with PSRAM" if report.needs_psram else "Passed"
 
 
 def subject(report: Report) -> str:
@@ -43,32 +48,69 @@ def subject(report: Report) -> str:
 
 
 def time_basis(report: Report, latency: Latency) -> str:
-    """The cycle model keeps its own clock, whatever `--freq` asks for."""
     return latency.basis + (f" at {report.target.clock_mhz} MHz" if report.target.models_time else "")
 
 
 def headlines(report: Report) -> list[Headline]:
     found, vectors = [], report.vectors
+    if gated := speed(report):
+        found.append(Headline("Latency", duration(gated.microseconds), f"{gated.basis}: {gated.method}"))
     if vectors.count:
         equal = f"{vectors.count - vectors.mismatches:,} of {vectors.count:,}"
         found.append(Headline("Vectors", equal, "equal the host reference, bit for bit"))
-    if gated := speed(report):
-        found.append(Headline("Latency", duration(gated.microseconds), f"{gated.basis}: {gated.method}"))
     if change := report.baseline:
         value = f"{change.slowdown:+.1%}" if change.slowdown else "Same"
         found.append(Headline("Against the baseline", value, f"latency, {change.basis}"))
     if (quality := report.quality) and quality.device is not None:
         basis = f"on {quality.count:,} windows; {score(quality.metric, quality.float)} in float"
         found.append(Headline(text.metric_name(quality.metric), score(quality.metric, quality.device), basis))
-    if cost := report.esp32s3.get(report.engine):
-        found.append(Headline("RAM", size(cost.ram_bytes), f"and {size(cost.code_bytes)} of code"))
+    if needed := report.memory_bytes:
+        found.append(Headline("Memory", size(needed), "of code and data"))
     return found
+
+
+def streamed(report: Report) -> str:
+    vectors = report.vectors
+    count = vectors.count - vectors.edge_cases
+    sample = f" of {vectors.available:,}" if vectors.available > count else ""
+    return f"{count:,}{sample} ({vectors.source}), {vectors.edge_cases} edge cases"
+
+
+def quality_sentence(quality: Quality) -> str:
+    spell = partial(score, quality.metric)
+    value = quality.quantized if quality.device is None else quality.device
+    likely = (
+        f", likely {spell(quality.interval[0])} to {spell(quality.interval[1])}" if quality.interval else ""
+    )
+    plain = "the commonest class" if quality.metric == "accuracy" else "the mean"
+    guess = "" if quality.guess is None else f" Always answering {plain} gives {spell(quality.guess)}."
+    return (
+        f"{text.metric_name(quality.metric)} {spell(value)} on {quality.count:,} windows{likely}; "
+        f"{spell(quality.float)} in float.{guess}"
+    )
+
+
+def recall_table(quality: Quality | None) -> Table | None:
+    """The worst classes first."""
+    if not (quality and quality.recall):
+        return None
+    names = sorted(quality.recall, key=quality.recall.__getitem__)
+    rows = [
+        (
+            name,
+            ", ".join(f"{each.answer} ({each.count:,})" for each in quality.confusions if each.truth == name),
+            f"{quality.class_counts[name]:,}",
+            f"{quality.recall[name]:.1%}",
+        )
+        for name in names[:_MOST_CLASSES]
+    ]
+    title = "Classes" if len(rows) == len(names) else f"The worst {len(rows)} of {len(names):,} classes"
+    return Table(title, ("Class", "Taken for", "Windows", "Recall"), rows, left=2)
 
 
 def setup(report: Report) -> list[tuple[str, str]]:
     """What it takes to do the run again."""
     model, vectors, target = report.model, report.vectors, report.target
-    streamed = f"{vectors.count - vectors.edge_cases:,} ({vectors.source}), {vectors.edge_cases} edge cases"
     rows = {
         "Model": text.model_line(model) if model.sha256 else model.name,
         "SHA-256": model.sha256,
@@ -76,9 +118,9 @@ def setup(report: Report) -> list[tuple[str, str]]:
         "Target": text.target_line(target) if target.arch or target.firmware or target.port else "",
         "Engine": report.engine,
         "Module's SHA-256": report.module_sha256 or "",
-        "Memory": text.placement_line(report.placement) if report.placement else "",
+        "Placed": text.placement_line(report.placement) if report.placement else "",
         **{f"Refused by {engine}": why for engine, why in report.refusals.items()},
-        "Vectors": streamed if vectors.count else "",
+        "Vectors": streamed(report) if vectors.count else "",
         "Seed": str(report.seed),
         "Link retries": f"{report.retries:,}" if report.retries else "",
         "Versions": ", ".join(f"{package} {version}" for package, version in report.versions.items()),
@@ -98,19 +140,20 @@ def events(report: Report) -> list[tuple[str, str]]:
 
 
 def latency_table(report: Report) -> Table | None:
+    """The network alone, which is less than `predict`."""
     if not (latency := report.latency_us):
         return None
+    basis, figures = time_basis(report, latency), map(duration, (latency.median, latency.p95, latency.max))
     rows = [
-        (
-            f"Device, {time_basis(report, latency)}",
-            *map(duration, (latency.median, latency.p95, latency.max)),
-        ),
+        (f"{report.target.title.split(' ', 1)[1].capitalize()}, {basis}", *figures),
         ("NumPy reference, timed on this PC", duration(latency.host_reference), "", ""),
     ]
-    if report.target.measures and (cost := report.esp32s3.get(report.engine)):
+    if not report.target.models_time and (cost := report.esp32s3.get(report.engine)):
         modelled = duration(cost.microseconds(report.clock_mhz))
-        rows.insert(1, (f"ESP32-S3, modelled at {report.clock_mhz} MHz", modelled, "", ""))
-    return Table("Latency", ("", "Median", "p95", "Max"), rows)
+        rows.insert(
+            0 + report.target.measures, (f"ESP32-S3, modelled at {report.clock_mhz} MHz", modelled, "", "")
+        )
+    return Table("The network alone", ("", "Median", "p95", "Max"), rows)
 
 
 def layers_table(report: Report) -> Table | None:
@@ -151,15 +194,18 @@ def engines_table(report: Report) -> Table | None:
     rows = [
         (
             engine,
-            duration(cost.microseconds(mhz)),
+            duration(cost.predict_cycles / mhz),
             f"{cost.cycles:,}",
             per_mac(cost.cycles, report.model.macs),
-            size(cost.code_bytes),
-            size(cost.ram_bytes),
+            size(report.fits[engine].needed_bytes if report.fits else cost.code_bytes + cost.ram_bytes),
         )
         for engine, cost in report.esp32s3.items()
     ]
-    return Table("Engines, modelled", ("Engine", f"{mhz} MHz", "Cycles", "Per MAC", "Code", "RAM"), rows)
+    return Table(
+        "Engines, modelled",
+        ("Engine", f"predict(), {mhz} MHz", "Network's cycles", "Per MAC", "Memory"),
+        rows,
+    )
 
 
 def memory(report: Report) -> tuple[str, list[Room]]:

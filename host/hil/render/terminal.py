@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from hil.formats.report import Check, Estimate, Fit, Report
+from hil.choices import DEFAULT_MHZ
+from hil.formats.report import Check, Estimate, Fit, Quality, Report
 from hil.formats.results import Bench, Summary, Timing
+from hil.gate.speed import speed
 from hil.render import tables, text
-from hil.render.console import facts, say, table
-from hil.render.text import duration, per_mac, score, size
+from hil.render.console import facts, paragraph, say, table
+from hil.render.text import duration, per_mac, size
 
 
 def show_run(report: Report) -> None:
@@ -17,26 +19,20 @@ def show_run(report: Report) -> None:
         ("Engine", report.engine),
     ]
     if vectors.count:
-        streamed = f"{vectors.count - vectors.edge_cases:,} ({vectors.source})"
-        rows.append(
-            (
-                "Vectors",
-                f"{streamed}, {vectors.edge_cases} edge cases, {vectors.predict_calls} predict() calls",
-            )
-        )
+        rows.append(("Vectors", f"{tables.streamed(report)}, {vectors.predict_calls} predict() calls"))
+    if gated := speed(report):
+        rows.append(("Latency", f"{duration(gated.microseconds)}, {gated.basis}: {gated.method}"))
+    if needed := report.memory_bytes:
+        rows.append(("Memory", f"{size(needed)} of code and data"))
     if report.placement:
-        rows.append(("Memory", text.placement_line(report.placement)))
+        rows.append(("Placed", text.placement_line(report.placement)))
     if report.retries:
         rows.append(("Link", f"{report.retries:,} retries"))
     rows += [("Event", event) for event, _ in tables.events(report)]
     facts(rows)
 
-    if quality := report.quality:
-        values = (
-            score(quality.metric, value) for value in (quality.float, quality.quantized, quality.device)
-        )
-        title = f"{text.metric_name(quality.metric)} on {quality.count:,} windows"
-        table(title, ("Float", "Quantized", "Device"), [list(values)], left=0)
+    if report.quality:
+        show_quality(report.quality)
     for shown in tables.latency_table(report), tables.layers_table(report):
         if shown:
             table(*shown)
@@ -46,11 +42,22 @@ def show_run(report: Report) -> None:
     for check in report.checks:
         if not (report.error and check.detail == report.error):
             show_check(check)
-    say("PASSED" if report.passed else "FAILED", "bold green" if report.passed else "bold red")
+    word, comma, proviso = tables.verdict(report).partition(",")
+    say(word.upper() + comma + proviso, "bold green" if report.passed else "bold red")
+
+
+def show_quality(quality: Quality) -> None:
+    if classes := tables.recall_table(quality):
+        table(*classes)
+    say()
+    paragraph(tables.quality_sentence(quality))
 
 
 def show_check(check: Check) -> None:
-    say(f"{'ok  ' if check.passed else 'FAIL'} {check.name}: {check.detail}", "" if check.passed else "red")
+    if check.passed:
+        paragraph(f"ok   {check.name}: {check.detail}", indent=5)
+    else:
+        say(f"FAIL {check.name}: {check.detail}", "red")
 
 
 def _show_estimates(found: Report | Summary) -> None:
@@ -72,19 +79,22 @@ def _show_costs(costs: Mapping[str, Estimate], fits: Mapping[str, Fit], macs: in
                 "Instructions", lambda cost: f"{cost.instructions:,} ({per_mac(cost.instructions, macs)}/MAC)"
             ),
             row("Cycles", lambda cost: f"{cost.cycles:,} ({per_mac(cost.cycles, macs)}/MAC)"),
+            row("Cycles of predict()", lambda cost: f"{cost.predict_cycles:,}"),
             row(
-                "At 160 / 240 MHz",
-                lambda cost: " / ".join(duration(cost.microseconds(f)) for f in (160, 240)),
+                "Typical, 160 / 240 MHz",
+                lambda cost: " / ".join(duration(cost.predict_cycles / mhz) for mhz in (160, 240)),
             ),
             row("More on a PSRAM board", lambda cost: f"+{cost.psram_penalty_cycles:,} cycles"),
-            row("Code / RAM", lambda cost: f"{size(cost.code_bytes)} / {size(cost.ram_bytes)}"),
+            ("Memory", *(size(fit.needed_bytes) for fit in fits.values())),
             ("Fits the board", *(_fits(fit.without_psram, fit.with_psram) for fit in fits.values())),
             ("With Wi-Fi on", *(_fits(fit.with_wifi, fit.with_psram_and_wifi) for fit in fits.values())),
         ],
     )
     for engine, fit in fits.items():
         if fit.shortage:
-            say(f"{engine} takes {size(fit.needed_bytes)} in all. {fit.shortage}")
+            say(f"{engine}: {fit.shortage}")
+    if any(cost.counted for cost in costs.values()):
+        say("It is too large to run in the cycle model, so these are rough counts from its code.")
 
 
 def _fits(without_psram: bool, with_psram: bool) -> str:
@@ -143,7 +153,7 @@ def show_bench(bench: Bench) -> None:
                 "vs textbook",
                 "Modelled instr./MAC",
                 "Modelled cycles/MAC",
-                "Modelled 240 MHz",
+                f"Modelled {DEFAULT_MHZ} MHz",
             ),
             (_bench_row(engine, timing, result.model.macs) for engine, timing in result.engines.items()),
         )
@@ -160,6 +170,6 @@ def _bench_row(engine: str, timing: Timing, macs: int) -> tuple[str, ...]:
         modelled = (
             per_mac(cost.instructions, macs),
             per_mac(cost.cycles, macs),
-            duration(cost.microseconds(240)),
+            duration(cost.microseconds(DEFAULT_MHZ)),
         )
     return engine, *timed, *modelled

@@ -2,7 +2,7 @@
 
 import math
 
-from hil.choices import CLOCKS_MHZ
+from hil.choices import CLOCKS_MHZ, DEFAULT_MHZ
 from hil.errors import InputError
 from hil.files import PathLike
 from hil.link.consent import Ask, find_port
@@ -34,14 +34,14 @@ def connect(
     if sim + emu + (port is not None) > 1:
         raise InputError("Choose one target: --sim (which --micropython implies), --emu or --port.")
     check_timeout(timeout)
-    if freq_mhz is not None and (sim or emu):
-        raise InputError("--freq sets a board's clock. Leave it out with --sim and --emu.")
+    if freq_mhz is not None and sim:
+        raise InputError("--freq sets a chip's clock. Leave it out with --sim.")
     if freq_mhz not in (None, *CLOCKS_MHZ):
         raise InputError(f"--freq must be 80, 160 or 240 (MHz), not {freq_mhz}.")
     if emu:
         from hil.targets.emu import Emu
 
-        return Emu()
+        return Emu(freq_mhz or DEFAULT_MHZ)
     if sim:
         return Sim(micropython, timeout)
     return Board(find_port(port, ask), timeout, freq_mhz)

@@ -4,12 +4,14 @@ import random
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
+from hil.choices import DEFAULT_MHZ
 from hil.errors import InputError
 from hil.program import DIRECTORY, DIRECTORY_ENTRY_BYTES, ESP32S3, Call, Program, Span
 from hil.progress import Progress, silent
 from hil.targets.base import Inspection, Returned, Step, Stopped, Target, Timed
-from hil.targets.info import CYCLE_MODEL, CYCLE_MODEL_MHZ
+from hil.targets.info import CYCLE_MODEL
 from hil.xtensa.abi import small_int
 from hil.xtensa.helpers import Firmware
 from hil.xtensa.machine import Cost
@@ -90,13 +92,13 @@ class ModelledModule:
 
 
 class Emu(Target):
-    """Its times are modelled ones, at 240 MHz, with all data in internal RAM."""
+    """Its times are modelled ones, with all data in internal RAM."""
 
     _module: ModelledModule
 
-    def __init__(self) -> None:
+    def __init__(self, mhz: int = DEFAULT_MHZ) -> None:
         super().__init__()
-        self.info = CYCLE_MODEL
+        self.info, self._mhz = replace(CYCLE_MODEL, clock_mhz=mhz), mhz
 
     def load(self, program: Program, progress: Progress = silent) -> None:
         self._module, self.program = ModelledModule(program), program
@@ -107,7 +109,7 @@ class Emu(Target):
             self._check_still_loaded(program)
             self._module.write(data)
             costs = [(call, self._module.call(call)[1]) for call in calls]
-            times = [cost.cycles / CYCLE_MODEL_MHZ for call, cost in costs if call.timed]
+            times = [cost.cycles / self._mhz for call, cost in costs if call.timed]
             yield Timed(times, self._module.read(result))
 
     def walk(self, data: np.ndarray, steps: Sequence[Step]) -> Iterator[Returned]:

@@ -7,8 +7,6 @@ import msgspec
 
 from hil.program import ESP32S3
 
-CYCLE_MODEL_MHZ = 240
-
 Basis = Literal["measured on the board", "timed on this PC", "modelled"]
 
 
@@ -75,7 +73,7 @@ class TargetInfo(msgspec.Struct, kw_only=True, frozen=True):
         return re.search(r"ESP32-?S3", self.chip or "", re.IGNORECASE) is not None
 
 
-CYCLE_MODEL = TargetInfo(kind="emu", arch=ESP32S3, chip="ESP32-S3", clock_mhz=CYCLE_MODEL_MHZ)
+CYCLE_MODEL = TargetInfo(kind="emu", arch=ESP32S3, chip="ESP32-S3")
 
 
 class Event(msgspec.Struct, kw_only=True, frozen=True):

@@ -148,6 +148,7 @@ class RemoteTarget(Target):
         rows, program = self._flat(inputs), self._loaded
         plan = [[(call.function, call.arguments, call.timed) for call in calls], result]
         clocks = sum(call.timed for call in calls)
+        seconds = self._seconds * max(clocks, 1)
         reply_row = np.dtype([("clocks", "<i4", (clocks, 2)), ("content", "u1", (result.size,))])
         in_a_block = BLOCK_BYTES // max(rows.shape[1] * rows.itemsize, reply_row.itemsize)
         most = max(min(in_a_block, int(_BATCH_SECONDS / program.expected_seconds)), 1)
@@ -166,7 +167,9 @@ class RemoteTarget(Target):
             size = 1 if self.session.losses else min(2 * size, most)
             self.session.vector = start
             batch = rows[start : start + size]
-            batches.append(_Batch(start + len(batch), channel, self._send_batch(channel, plan, batch)))
+            batches.append(
+                _Batch(start + len(batch), channel, self._send_batch(channel, plan, batch, seconds))
+            )
 
         while done < len(rows):
             self._check_still_loaded(program)
@@ -186,7 +189,7 @@ class RemoteTarget(Target):
             if failure:
                 raise failure
 
-    def _send_batch(self, channel: Channel, plan: list, batch: np.ndarray) -> Reply:
+    def _send_batch(self, channel: Channel, plan: list, batch: np.ndarray, seconds: float) -> Reply:
         self._reached = None
         if self._planned != (channel, plan):
             self._planned = None
@@ -200,7 +203,7 @@ class RemoteTarget(Target):
             self._stored = None
         count, length = batch.shape
         return channel.send(
-            "stream", count, batch.dtype.char, length, data=data, seconds=self._seconds, steps=count
+            "stream", count, batch.dtype.char, length, data=data, seconds=seconds, steps=count
         )
 
     def _microseconds(self, readings: np.ndarray) -> list[list[float]]:

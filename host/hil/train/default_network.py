@@ -3,7 +3,7 @@
 from hil.errors import InputError
 from hil.graph.config import CNN1DConfig
 
-MAX_PARAMETERS = 25_000
+MAX_PARAMETERS, MAX_MACS = 25_000, 5_000_000
 
 # The first layer strides until it leaves at most this many steps, which bounds the MACs of all the others.
 _LONGEST = 256
@@ -14,7 +14,7 @@ _WIDTHS = (16, 32), (16, 24), (8, 24), (8, 16), (4, 16), (4, 8), (2, 8), (1, 4)
 
 
 def choose_config(**from_data: int) -> CNN1DConfig:
-    """The widest network within `MAX_PARAMETERS`, for the keys that `fit.data_keys` gives."""
+    """The widest network within those limits, for the keys that `fit.data_keys` gives."""
     length = from_data["signal_length"]
     keeps_position = length <= _SHORT or "outputs" in from_data
     stride = 1
@@ -34,7 +34,7 @@ def choose_config(**from_data: int) -> CNN1DConfig:
             fc_units=0,
             batch_norm=True,
         )
-        if config.parameters <= MAX_PARAMETERS:
+        if config.parameters <= MAX_PARAMETERS and config.macs < MAX_MACS:
             return config
     shape = ", ".join(f"{name} = {value:,}" for name, value in from_data.items())
     raise InputError(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,10 +20,12 @@ from hil.progress import Progress, silent
 from hil.train.batches import BATCH_SIZE, Batches
 from hil.train.default_network import choose_config
 from hil.train.trainer import Trainer
+from hil.train.views import choose_view
 
 MAX_TRAINING_BYTES = 4 << 30
 
 _STATISTICS_BATCHES = 64
+_TRIAL_SHARE = 0.3
 
 
 def fit(
@@ -33,6 +36,7 @@ def fit(
     *,
     seed: int = 0,
     steps: int | None = None,
+    view: Normalise | None = None,
     progress: Progress = silent,
 ) -> FloatGraph:
     """Train the config's network, or one chosen from the data's shape. No `labels` means regression."""
@@ -40,19 +44,33 @@ def fit(
     config = config or choose_config(**keys)
     check_against_data(config.as_keys(), keys)
     _check_memory(config)
+    _check_finite(train)
     steps = default_steps(len(train)) if steps is None else whole_number("steps", steps)
-    batches = Batches(train, len(labels), seeded(seed).spawn(1)[0])
-    trainer = Trainer(config, seed)
-    # These products are too small to gain from threads, and one thread adds in the same order every time.
-    with threadpool_limits(1):
-        trainer.run(batches, steps, progress)
-        count = min(_STATISTICS_BATCHES, math.ceil(4 * len(train) / BATCH_SIZE))
-        graph = trainer.network.graph(batches.draw()[0] for _ in range(count))
+    trained = partial(_trained, config=config, labels=tuple(labels), seed=seed, progress=progress)
+    view = view or choose_view(train, partial(trained, steps=math.ceil(_TRIAL_SHARE * steps)))
+    return replace(trained(train, view, steps=steps), channel_names=tuple(channel_names))
+
+
+# These products are too small to gain from threads, and one thread adds in the same order every time.
+@threadpool_limits.wrap(1)
+def _trained(
+    train: Windows,
+    view: Normalise,
+    *,
+    config: CNN1DConfig,
+    labels: tuple[str, ...],
+    seed: int,
+    steps: int,
+    progress: Progress,
+) -> FloatGraph:
+    batches, trainer = Batches(train, len(labels), view, seeded(seed).spawn(1)[0]), Trainer(config, seed)
+    trainer.run(batches, steps, progress)
+    count = min(_STATISTICS_BATCHES, math.ceil(4 * len(train) / BATCH_SIZE))
+    graph = trainer.network.graph(batches.draw()[0] for _ in range(count))
     if not labels:
         graph = _in_target_units(graph, batches.target_mean, batches.target_std)
-    graph = graph.with_normalisation(Normalise(batches.mean, batches.std))
-    task = task_for(tuple(labels), graph.task.activation)
-    return replace(graph, task=task, channel_names=tuple(channel_names))
+    task = task_for(labels, graph.task.activation)
+    return replace(graph.with_normalisation(batches.normalisation), task=task)
 
 
 def data_keys(train: Windows, labels: Sequence[str]) -> dict[str, int]:
@@ -78,6 +96,17 @@ def data_keys(train: Windows, labels: Sequence[str]) -> dict[str, int]:
 def default_steps(windows: int) -> int:
     """More data gets more steps, but fewer passes."""
     return min(max(600, round(130 * math.cbrt(windows))), 10_000)
+
+
+def _check_finite(train: Windows) -> None:
+    for what, values in ("windows", train.x), ("targets", train.y):
+        assert values is not None
+        # A sum is finite only if all its terms are, and takes no copy of the data.
+        if not (finite := np.isfinite(values.reshape(len(values), -1).sum(axis=1, dtype=np.float64))).all():
+            raise InputError(
+                f"The training {what} hold a missing or infinite value, first at index {finite.argmin()}. "
+                "Remove it or fill it in."
+            )
 
 
 def _check_memory(config: CNN1DConfig) -> None:

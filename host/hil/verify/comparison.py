@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hil.formats.report import Mismatch
-from hil.graph.tensor import INPUT
 from hil.progress import Progress
 from hil.verify.driver import Driver
+from hil.verify.expected import Expected
 from hil.verify.proof import Difference, difference, first_difference
 
 
@@ -17,14 +17,12 @@ class Comparison:
     """Fills as the vectors come back, so that a run that breaks off still has what it got."""
 
     driver: Driver
-    windows: np.ndarray
+    expected: Expected
     names: Sequence[str]
     """What each window is, or where it is from."""
 
     def __post_init__(self) -> None:
-        model = self.driver.model
-        self.levels = model.levels(self.windows)
-        self.wanted = model.quantized.scores(self.levels, INPUT)
+        self.windows, self.levels, self.wanted, _ = self.expected
         self.scores: list[np.ndarray] = []
         self.times: list[float] = []
         self.predict_calls = 0

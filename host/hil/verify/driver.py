@@ -9,6 +9,7 @@ import numpy as np
 from hil.engines.model_program import LOAD_LEVELS, NATIVE_PREDICT, PREDICT, ModelProgram
 from hil.errors import InputError
 from hil.graph.model import Model
+from hil.graph.tensor import INPUT, RAW
 from hil.program import Call
 from hil.targets.base import Stopped, Target
 
@@ -38,7 +39,7 @@ class Driver:
 
     def infer(self, levels: np.ndarray) -> Iterator[Inference]:
         """Run the network on each of the int8 `(N, T, C)` windows, in order."""
-        self._check(levels, np.int8)
+        self._check(levels, INPUT, np.int8)
         done = 0
         try:
             for (time_us,), scores in self.target.stream(
@@ -53,7 +54,7 @@ class Driver:
 
     def predict(self, window: np.ndarray) -> Prediction:
         """Call the module's public `predict` on one raw float32 or int16 `(T, C)` window."""
-        self._check(window[None], np.float32, np.int16)
+        self._check(window[None], RAW, np.float32, np.int16)
         whole = self.target.info.runs_python
         step = PREDICT if whole else NATIVE_PREDICT, [self.program.scores]
         ((answer, (scores,)),) = self.target.walk(window, [step])
@@ -61,7 +62,7 @@ class Driver:
 
     def trace(self, levels: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
         """Run one `(T, C)` window a layer at a time, yielding its outputs before the next layer starts."""
-        self._check(levels[None], np.int8)
+        self._check(levels[None], INPUT, np.int8)
         program, layers = self.program, self.model.quantized.layers
         spans = [list(map(program.span, node.outputs)) for node in layers]
         results = self.target.walk(levels, [(LOAD_LEVELS, []), *zip(program.layer_calls, spans, strict=True)])
@@ -73,7 +74,7 @@ class Driver:
 
     def time_layers(self, levels: np.ndarray) -> np.ndarray:
         """For each of the `(N, T, C)` windows, the microseconds that each layer takes."""
-        self._check(levels, np.int8)
+        self._check(levels, INPUT, np.int8)
         program = self.program
         # On a clock that varies, taking one time from another would leave mostly noise.
         if not self.target.info.models_time:
@@ -82,15 +83,21 @@ class Driver:
         busy_times, idle_times = np.hsplit(self._times(levels, [*program.layer_calls, *idle]), 2)
         return busy_times - idle_times
 
+    def time_predict(self, windows: np.ndarray, rounds: int) -> np.ndarray:
+        """For each raw float32 window, the microseconds of that many calls of `predict`."""
+        self._check(windows, RAW, np.float32)
+        results = self.target.stream(windows, [PREDICT] * rounds, self.program.scores)
+        return np.array([result.microseconds for result in results])
+
     def _times(self, levels: np.ndarray, calls: list[Call]) -> np.ndarray:
         results = self.target.stream(levels, [LOAD_LEVELS, *calls], self.program.scores)
         return np.array([result.microseconds for result in results])
 
-    def _check(self, windows: np.ndarray, *types: type) -> None:
+    def _check(self, windows: np.ndarray, tensor: str, *types: type) -> None:
         """Kernels check no bounds, so no other size may reach them."""
         if self.target.program is not self.program:
             raise InputError("This model is not the one that the target has loaded. Load it again.")
-        shape = tuple(self.model.quantized.input_shape)
+        shape = tuple(self.model.quantized.tensors[tensor].shape)
         if windows.shape[1:] != shape or windows.dtype not in types:
             raise InputError(
                 f"The model takes {' or '.join(kind.__name__ for kind in types)} windows of shape {shape}, "

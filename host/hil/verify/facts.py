@@ -1,9 +1,6 @@
-"""What can be said of a model on the host alone."""
+"""What a report says of the model itself."""
 
-import numpy as np
-
-from hil.data.dataset import Windows
-from hil.formats.report import ModelFacts, Quality
+from hil.formats.report import ModelFacts
 from hil.graph.model import Model
 from hil.printable import printable
 
@@ -21,16 +18,4 @@ def model_facts(model: Model, name: str) -> ModelFacts:
         channels=int(graph.input_shape.channels),
         outputs=int(graph.outputs),
         labels=list(map(str, model.labels)),
-    )
-
-
-def host_quality(model: Model, windows: Windows, scores: np.ndarray) -> Quality | None:
-    """`scores` are the integer reference's, for those windows."""
-    if windows.y is None:
-        return None
-    return Quality(
-        metric=model.task.metric,
-        count=len(windows),
-        float=model.task.quality(model.graph.scores(windows.x), windows.y),
-        quantized=model.task.quality(model.real(scores), windows.y),
     )

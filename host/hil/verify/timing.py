@@ -4,6 +4,7 @@ import timeit
 
 import numpy as np
 
+from hil.engines.catalogue import engine_named
 from hil.formats.report import Latency
 from hil.graph.model import Model
 from hil.graph.tensor import INPUT
@@ -21,16 +22,16 @@ def warm_up(driver: Driver) -> None:
 
 def repeated_times(driver: Driver) -> list[float]:
     """The mean microseconds over the probe windows, for each of several rounds."""
-    probes, rounds = _probes(driver), _rounds(driver)
-    times = [inference.time_us for inference in driver.infer(np.concatenate([probes] * rounds))]
-    return np.reshape(times, (rounds, -1)).mean(axis=1).tolist()
+    probes, count = _probes(driver), rounds(driver)
+    times = [inference.time_us for inference in driver.infer(np.concatenate([probes] * count))]
+    return np.reshape(times, (count, -1)).mean(axis=1).tolist()
 
 
 def layer_times(driver: Driver) -> list[float]:
     probes = _probes(driver)
     if driver.target.info.models_time:
         return driver.time_layers(probes).mean(axis=0).tolist()
-    return np.median(driver.time_layers(probes[np.arange(_rounds(driver)) % len(probes)]), axis=0).tolist()
+    return np.median(driver.time_layers(probes[np.arange(rounds(driver)) % len(probes)]), axis=0).tolist()
 
 
 def latency(driver: Driver, samples: list[float]) -> Latency:
@@ -46,10 +47,11 @@ def latency(driver: Driver, samples: list[float]) -> Latency:
 
 
 def _probes(driver: Driver) -> np.ndarray:
-    return driver.model.probes[: 1 if driver.program.expected_seconds > _SLOW_SECONDS else None]
+    all_alike = driver.target.info.models_time and not engine_named(driver.program.engine).data_dependent
+    return driver.model.probes[: 1 if all_alike or driver.program.expected_seconds > _SLOW_SECONDS else None]
 
 
-def _rounds(driver: Driver) -> int:
+def rounds(driver: Driver) -> int:
     if driver.target.info.models_time:
         return 1
     return 3 if driver.program.expected_seconds > _SLOW_SECONDS else _ROUNDS

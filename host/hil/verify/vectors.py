@@ -9,7 +9,7 @@ from hil.graph.model import Model
 from hil.graph.tensor import HIGHEST
 
 MAX_GENERATED_VALUES = 1 << 28
-# By default, about 20 s of a 115200-baud line or 10 s of the cycle model, whichever comes first.
+# By default, about 20 s of a 115200-baud line or 3 s of the cycle model, whichever comes first.
 _DEFAULT_BYTES, _DEFAULT_MACS = 200_000, 40_000_000
 _FEWEST, _MOST = 16, 248
 
@@ -18,15 +18,14 @@ def generated(model: Model, count: int | None, seed: int) -> Windows:
     """The model's probe windows, shifted in time, scaled and with noise added."""
     shape = model.graph.input_shape
     if count is None:
-        count = int(
-            np.clip(min(_DEFAULT_BYTES // shape.size, _DEFAULT_MACS // model.quantized.macs), _FEWEST, _MOST)
-        )
+        count = min(max(_DEFAULT_BYTES // shape.size, _FEWEST), modelled_count(model), _MOST)
     if count * shape.size > MAX_GENERATED_VALUES or count > 1_000_000:
         raise InputError(f"{count:,} vectors of {shape.size:,} values are too many to hold. Lower --count.")
     rng = seeded(seed)
     steps = (np.arange(shape.length) + rng.integers(shape.length, size=(count, 1))) % shape.length
     typical = model.probes[rng.integers(len(model.probes), size=(count, 1)), steps]
     gain, noise = rng.uniform(0.5, 1.5, (count, 1, 1)), rng.uniform(0, 20, (count, 1, 1))
+    typical = typical[..., : shape.channels]
     levels = typical * gain + rng.standard_normal(typical.shape, np.float32) * noise
     return Windows(model.quantized.conversion.to_raw(levels))
 
@@ -48,11 +47,9 @@ def checked(model: Model, windows: Windows) -> Windows:
     return Windows(x, y.reshape(shape).astype(np.int64 if classes else np.float32))
 
 
-def spread(windows: Windows, count: int | None) -> Windows:
-    """At most `count` windows from all over, since files are often sorted by class."""
-    if count is None or count >= len(windows):
-        return windows
-    return windows.take(np.arange(count) * len(windows) // count)
+def modelled_count(model: Model) -> int:
+    """As many vectors as the cycle model runs in a few seconds."""
+    return max(_DEFAULT_MACS // max(model.quantized.macs, model.quantized.values), _FEWEST)
 
 
 def edge_cases(model: Model) -> dict[str, np.ndarray]:

@@ -8,25 +8,32 @@ from pathlib import Path
 
 import numpy as np
 
+from hil.costs.estimate import check_modellable
 from hil.costs.forecast import forecast
 from hil.data.dataset import Windows
 from hil.data.vectors_file import save_vectors
 from hil.engines.build import build_program, for_arch
 from hil.engines.catalogue import check_engine
+from hil.engines.model_program import ModelProgram
 from hil.errors import HilError, InputError
 from hil.files import PathLike
-from hil.formats.report import Check, LayerResult, Mismatch, Outputs, Report, VectorCounts
+from hil.formats.report import Check, LayerResult, Outputs, Report, VectorCounts, Wait
 from hil.gate.gating import Gate
+from hil.gate.verdict import default_checks
 from hil.graph.model import Model
 from hil.passes.noise import layer_errors
 from hil.printable import printable
 from hil.progress import Progress, silent
 from hil.targets.base import Target
 from hil.targets.info import TargetInfo
-from hil.verify import timing, vectors
+from hil.verify import deadline, timing, vectors
 from hil.verify.comparison import Comparison
-from hil.verify.facts import host_quality, model_facts
+from hil.verify.driver import Driver
+from hil.verify.expected import Expected
+from hil.verify.facts import model_facts
 from hil.verify.proof import intact, load_proven
+from hil.verify.quality import quality_of
+from hil.verify.variety import outputs_vary
 
 _ERROR_WINDOWS = 128
 _PLOTTED_SCORES, _PLOTTED_FILTERS, _PLOTTED_CHANNELS = 4096, 16, 8
@@ -56,10 +63,9 @@ class Run:
             raise InputError(f"The count of vectors must be 1 or more, not {count}.")
         self.model, self.save_to, self.gate, self.progress = model, save_to, gate, progress
         self.windows = (
-            vectors.generated(model, count, seed)
-            if windows is None
-            else vectors.spread(vectors.checked(model, windows), count)
+            vectors.generated(model, count, seed) if windows is None else vectors.checked(model, windows)
         )
+        self._count, self._given = count, windows is not None
         self.edges = vectors.edge_cases(model)
         self.report = Report(
             engine=engine,
@@ -99,78 +105,108 @@ class Run:
         if self.gate:
             self.gate.require_setup(report.engine, target.info)
         check_engine(report.engine, target.info)
+        if target.info.models_time:
+            check_modellable(model)
         for_board = build_program(model, report.engine)
         program, report.module_sha256 = for_arch(for_board, target.info.arch), for_board.sha256
         driver = load_proven(target, program, progress)
         timing.warm_up(driver)
 
-        names = [report.vectors.source] * len(self.windows) + list(self.edges)
-        comparison = Comparison(driver, np.concatenate([self.windows.x, list(self.edges.values())]), names)
-        try:
-            comparison.stream(progress)
-            comparison.call_predict([0, len(self.windows) // 2, len(comparison.windows) - 1], progress)
-        finally:
-            counts = report.vectors
-            counts.count, counts.mismatches = len(comparison.scores), len(comparison.differences)
-            counts.edge_cases = max(counts.count - len(self.windows), 0)
-            counts.predict_calls = comparison.predict_calls
-        counts.first_mismatch = self._mismatch(comparison)
-        detail = (
-            f"{counts.mismatches} of {counts.count} vectors differ. {counts.first_mismatch or ''}".strip()
-        )
-        report.add_check(
-            Check(name="outputs equal the reference", passed=not counts.mismatches, detail=detail)
-        )
-
+        expected, count = Expected.of(model, self.windows.x), self._count
+        if count is None and target.info.models_time:
+            count = vectors.modelled_count(model)
+        streamed = self.windows.spread_indices(count or len(self.windows))
+        comparison = self._compare(driver, expected, streamed)
         damaged, report.placement = target.inspect()
         report.add_check(intact(damaged))
 
-        progress("Timing", 0, 1)
-        report.latency_us = timing.latency(driver, comparison.times)
-        times = timing.layer_times(driver)
-        progress("Timing", 1, 1)
-        errors = layer_errors(model, vectors.spread(self.windows, _ERROR_WINDOWS).x)
-        report.layers = [
-            LayerResult(
-                name=layer.name,
-                form=program.kernels.forms[layer.name],
-                macs=model.quantized.node_macs(layer),
-                quantization_error=errors[layer.name],
-                time_us=time_us,
-            )
-            for layer, time_us in zip(model.quantized.layers, times, strict=True)
-        ]
-        self._add_quality(comparison)
+        self._add_timing(driver, comparison.times)
+        self._add_quality(comparison, expected, streamed)
         report.esp32s3, report.fits, report.refusals = forecast(model, for_board, progress)
+        times = dict(zip(streamed.tolist(), comparison.times, strict=False))
+        report.predict_us = self._wait(driver, for_board, expected, times)
+        if self._given and model.trained and (check := outputs_vary(model, expected, self.windows.y)):
+            report.add_check(check)
+        for check in default_checks(report):
+            report.add_check(check)
         if self.gate:
             self.gate.apply(report)
 
-    def _mismatch(self, comparison: Comparison) -> Mismatch | None:
-        mismatch = comparison.first_mismatch()
+    def _compare(self, driver: Driver, expected: Expected, streamed: np.ndarray) -> Comparison:
+        counts, edges = self.report.vectors, Expected.of(self.model, np.array(list(self.edges.values())))
+        names = [counts.source] * len(streamed) + list(self.edges)
+        comparison = Comparison(driver, expected.take(streamed).followed_by(edges), names)
+        try:
+            comparison.stream(self.progress)
+            comparison.call_predict([0, len(streamed) // 2, len(names) - 1], self.progress)
+        finally:
+            counts.count, counts.mismatches = len(comparison.scores), len(comparison.differences)
+            counts.edge_cases = max(counts.count - len(streamed), 0)
+            counts.predict_calls, counts.available = comparison.predict_calls, len(self.windows)
+        mismatch = counts.first_mismatch = comparison.first_mismatch()
         if mismatch and self.save_to is not None:
             path = Path(self.save_to, f"hil-mismatch-{self.model.digest[:8]}-{mismatch.vector}.npz")
             save_vectors(path, Windows(comparison.windows[mismatch.vector][None]), ())
             mismatch.saved = str(path)
-        return mismatch
+        detail = f"{counts.mismatches} of {counts.count} vectors differ. {mismatch or ''}".strip()
+        self.report.add_check(Check(name="outputs equal the reference", passed=not mismatch, detail=detail))
+        return comparison
 
-    def _add_quality(self, comparison: Comparison) -> None:
-        report, task, targets = self.report, self.model.task, self.windows.y
-        scores = np.array(comparison.scores)
-        plotted = list(dict.fromkeys([*comparison.differences, *range(len(scores))]))[
-            : _PLOTTED_SCORES // scores.shape[1]
+    def _add_timing(self, driver: Driver, samples: list[float]) -> None:
+        graph = self.model.quantized
+        self.progress("Timing", 0, 1)
+        self.report.latency_us, times = timing.latency(driver, samples), timing.layer_times(driver)
+        self.progress("Timing", 1, 1)
+        errors = layer_errors(self.model, self.windows.spread(_ERROR_WINDOWS).x)
+        self.report.layers = [
+            LayerResult(
+                name=node.name,
+                form=driver.program.kernels.forms[node.name],
+                macs=graph.node_macs(node),
+                quantization_error=errors[node.name],
+                time_us=time_us,
+            )
+            for node, time_us in zip(graph.layers, times, strict=True)
         ]
+
+    def _add_quality(self, comparison: Comparison, expected: Expected, streamed: np.ndarray) -> None:
+        report, model, y = self.report, self.model, self.windows.y
+        given = np.array(comparison.scores)
+        plotted = list(dict.fromkeys([*comparison.differences, *range(len(given))]))
+        plotted = plotted[: _PLOTTED_SCORES // given.shape[1]]
         report.outputs = Outputs(
-            device_scores=scores[plotted].tolist(),
+            device_scores=given[plotted].tolist(),
             reference_scores=comparison.wanted[plotted].tolist(),
             truth=[],
             predicted=[],
         )
-        report.quality = host_quality(self.model, self.windows, comparison.wanted[: len(self.windows)])
-        if report.quality and targets is not None:
-            real = self.model.real(scores[: len(targets)])
-            report.quality.device = task.quality(real, targets)
-            report.outputs.truth = targets.reshape(len(targets), -1)[:, 0].tolist()
-            report.outputs.predicted = task.answers(real).reshape(len(targets), -1)[:, 0].tolist()
+        if y is not None:
+            scores = expected.scores.copy()
+            scores[streamed] = given[: len(streamed)]
+            report.quality = quality_of(model, y, model.graph.scores(self.windows.x), expected.scores)
+            report.quality.device = model.task.quality(model.real(scores), y)
+            report.outputs.truth = y.reshape(len(y), -1)[:, 0].tolist()
+            report.outputs.predicted = (
+                model.task.answers(model.real(scores)).reshape(len(y), -1)[:, 0].tolist()
+            )
+
+    def _wait(
+        self, driver: Driver, for_board: ModelProgram, expected: Expected, times: dict[int, float]
+    ) -> Wait:
+        report, cost = self.report, self.report.esp32s3[self.report.engine]
+        suspects = deadline.likeliest_slow(for_board, cost, expected)
+        if driver.target.info.measures:
+            return deadline.measured_wait(driver, expected, suspects, times)
+        budget = self.gate.max_latency_us if self.gate else None
+        return deadline.modelled_wait(
+            for_board,
+            cost,
+            expected,
+            suspects,
+            mhz=report.clock_mhz,
+            needs_psram=report.needs_psram,
+            budget_us=budget,
+        )
 
 
 def _first_kernels(model: Model) -> list[list[list[float]]]:

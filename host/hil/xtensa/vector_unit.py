@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from operator import mul
 
 from hil.xtensa.memory import Memory
@@ -33,9 +33,17 @@ def _unpack(packed: int) -> list[int]:
     return [word - _HALF for word in _WORDS.unpack(packed.to_bytes(_WORDS.size, "little"))]
 
 
-@lru_cache(maxsize=1 << 13)
-def _spread(lanes: Lanes) -> int:
-    return _pack(lanes) - _ZEROS
+class _Loaded(Lanes):
+    """A vector as it was read. The same weights come by at every step, so what follows from them is kept."""
+
+    @cached_property
+    def spread(self) -> int:
+        return _pack(self) - _ZEROS
+
+
+@lru_cache(maxsize=1 << 14)
+def _loaded(data: bytes) -> _Loaded:
+    return _Loaded(_BYTES.unpack(data))
 
 
 @lru_cache(maxsize=1 << 10)
@@ -51,7 +59,8 @@ def _overwrite(packed: int, start: int, data: bytes) -> int:
 
 class VectorUnit:
     def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+        self._memory, self._readable = memory, memory.readable
+        self._vector_at = partial(struct.Struct("16s").unpack_from, memory.bytes)
         self.q: list[Lanes] = [_JUNK] * 8
         self._qacc = _pack(_JUNK)
         self._accx = sum(_JUNK)
@@ -71,7 +80,10 @@ class VectorUnit:
         return address
 
     def load(self, target: int, address: int) -> None:
-        self.q[target] = _BYTES.unpack_from(self._memory.bytes, self._checked(address, 16))
+        address &= -16
+        if not (self._readable[address] and self._readable[address + 15]):
+            self._memory.refuse(address, address + 15, False)
+        self.q[target] = _loaded(self._vector_at(address)[0])
 
     def load_and_note_skew(self, target: int, address: int) -> None:
         self.load(target, address)
@@ -102,7 +114,13 @@ class VectorUnit:
         self._accumulate(_pack(map(mul, self.q[x], self.q[y])) - _ZEROS)
 
     def multiply_by_lane(self, x: int, y: int, lane: int) -> None:
-        self._accumulate(_spread(self.q[x]) * self.q[y][lane])
+        factors = self.q[x]
+        products = (factors if type(factors) is _Loaded else _Loaded(factors)).spread * self.q[y][lane]
+        # This is most of a network's instructions, so the usual case saves itself a call.
+        if (total := self._qacc + products) & _SPARE_BITS:
+            self._accumulate(products)
+        else:
+            self._qacc = total
 
     def _accumulate(self, products: int) -> None:
         total = self._qacc + products
@@ -121,7 +139,8 @@ class VectorUnit:
         self._accx = 0
 
     def multiply_and_sum(self, x: int, y: int) -> None:
-        self._accx = _clamp(self._accx + sum(map(mul, self.q[x], self.q[y])), 40)
+        total = self._accx + sum(map(mul, self.q[x], self.q[y]))
+        self._accx = total if total.bit_length() < 40 else _clamp(total, 40)
 
     def shift_sum(self, shift: int) -> None:
         self._accx >>= shift

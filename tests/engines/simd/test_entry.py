@@ -8,10 +8,13 @@ import pytest
 from hypothesis import given, settings
 
 from hil.api.models import load_model
+from hil.choices import ENGINES
 from hil.engines.build import build_program
+from hil.graph.cnn import CNN1D
 from hil.graph.config import CNN1DConfig
 from hil.graph.ops.to_levels import INPUT_SHIFT, ToLevels
 from hil.graph.tensor import HIGHEST, INPUT
+from hil.passes.quantize import quantize
 from hil.xtensa.helpers import Raised
 from support.graphs import benchmark_model, seeds, with_int_ops
 from support.qemu import RAISED, WRONG_COUNT, Data, directory, needs_qemu, run_in_model, run_in_qemu
@@ -112,7 +115,10 @@ def random_conversion(seed):
         *(each.astype(np.int32) for each in (bits, center, limit, (HIGHEST << INPUT_SHIFT) // limit)),
         std=np.ones(channels),
     )
-    model = load_model(CNN1DConfig(signal_length=length, in_channels=channels, filters=[2], pool_size=1))
+    relative = tuple(np.flatnonzero(rng.random(channels) < rng.choice([0, 0.5])).tolist())
+    scale = replace(scale, relative=relative, fine=bool(rng.integers(2)))
+    config = CNN1DConfig(signal_length=length, in_channels=channels, filters=[2], pool_size=1)
+    model = quantize(CNN1D(config).graph, rng.normal(size=(4, length, channels)), fine=scale.fine)
     model = with_int_ops(model, input=scale)
 
     shape = length, channels
@@ -123,12 +129,13 @@ def random_conversion(seed):
     )
     wide = rng.integers(-32768, 32768, shape) >> rng.integers(0, 16, shape)
     halves = np.where(rng.random(shape) < 0.5, np.clip(near, -32768, 32767), wide).astype(np.int16)
-    windows = {"f": floats, "h": halves, "b": rng.integers(-128, 128, shape, np.int8)}
-    return build_program(model, "simd"), windows
+    windows = {"f": floats, "h": halves, "b": rng.integers(-128, 128, model.probes.shape[1:], np.int8)}
+    return model, windows
 
 
-def assert_converts(runner, seed):
-    built, windows = random_conversion(seed)
+def assert_converts(runner, seed, engine="simd"):
+    model, windows = random_conversion(seed)
+    built = build_program(model, engine)
     place = built.kernels.plan.tensors[INPUT]
     for kind, window in windows.items():
         arena = call(runner, built, "_load", arguments(built, "_load", window.tobytes(), kind)).buffers[0]
@@ -137,10 +144,11 @@ def assert_converts(runner, seed):
         assert set(arena[: place.offset] + arena[place.offset + place.size :]) <= {0xA5}
 
 
+@pytest.mark.parametrize("engine", ENGINES)
 @settings(max_examples=30)
 @given(seeds)
-def test_conversion_equals_the_reference(seed):
-    assert_converts(run_in_model, seed)
+def test_conversion_equals_the_reference(engine, seed):
+    assert_converts(run_in_model, seed, engine)
 
 
 @needs_qemu

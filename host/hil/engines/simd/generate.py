@@ -63,11 +63,13 @@ def generate(graph: IntGraph, probes: np.ndarray) -> Iterator[Kernels]:
         directory_bytes = DIRECTORY_ENTRY_BYTES * len(weights.blocks)
         forms = {layer.name: kernel.form for layer, kernel in zip(graph.layers, kernels, strict=True)}
         machine_code = {
-            "_load": emit_load(plan.tensors[INPUT], arena_bytes, directory_bytes, scale),
+            "_load": emit_load(graph.conversion, plan.tensors[INPUT], arena_bytes, directory_bytes, scale),
             "_run": _emit_run(bodies, arena_bytes, directory_bytes, graph.outputs),
         }
-        grown, effort = replace(plan, size=arena_bytes), sum(map(cycles, bodies))
-        yield Kernels(_PLACEHOLDERS, weights.blocks, grown, forms, _CYCLES_PER_MAC, effort, machine_code)
+        grown, efforts = replace(plan, size=arena_bytes), list(map(cycles, bodies))
+        yield Kernels(
+            _PLACEHOLDERS, weights.blocks, grown, forms, _CYCLES_PER_MAC, efforts, machine_code=machine_code
+        )
     if code_bytes > CODE_BUDGET:
         raise Refusal(
             f"The simd kernels of these {len(graph.layers)} layers take {code_bytes:,} bytes of executable "

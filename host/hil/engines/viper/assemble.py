@@ -60,8 +60,9 @@ def assemble(layers: list[Site], kernels: list[Kernel]) -> Kernels:
     run = ["@micropython.viper", "def _run(arena, directory, scores, first: int, last: int):", *calls]
     forms = {site.node.name: kernel.form for site, kernel in pairs}
     source = "\n\n".join(_largest_first([*functions, "\n".join(run)]))
-    effort = sum(kernel.executed for kernel in kernels)
-    return Kernels(source, weights.blocks, plan, forms, cycles_per_mac=20, effort=effort)
+    efforts = [kernel.executed for kernel in kernels]
+    skipping = frozenset(site.node.name for site, kernel in pairs if kernel.skips_zeros)
+    return Kernels(source, weights.blocks, plan, forms, cycles_per_mac=20, efforts=efforts, skipping=skipping)
 
 
 def _largest_first(functions: list[str]) -> list[str]:

@@ -37,7 +37,9 @@ def _choose(options: list[list[Kernel]], plain_tables: list[int], budget: int) -
 
     chosen = [min(kernels, key=lambda kernel: size(index, kernel)) for index, kernels in enumerate(options)]
     while True:
-        code_left = CODE_BUDGET - sum(kernel.code_bytes + _CALL_BYTES * len(kernel.parts) for kernel in chosen)
+        code_left = CODE_BUDGET - sum(
+            kernel.code_bytes + _CALL_BYTES * len(kernel.parts) for kernel in chosen
+        )
         table_left = _EXTRA_TABLE_BUDGET - sum(extra_table(*pair) for pair in enumerate(chosen))
         left = budget - sum(size(*pair) for pair in enumerate(chosen))
         changes = [

@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.engines.kernels import Weights
 from hil.engines.viper.source import WORD_OFFSET, Source, block_address, words
-from hil.graph.ops.to_levels import INPUT_SHIFT, ToLevels
+from hil.graph.ops.to_levels import FINE_BITS, INPUT_SHIFT, ToLevels
 from hil.passes.arena import Placement
 
 # Beyond 2**24 every fixed-point value saturates, so an int16 is clamped to that before it is shifted up.
@@ -22,7 +22,7 @@ def load_functions(scale: ToLevels, place: Placement, weights: Weights) -> list[
         "center": scale.center,
         "limit": scale.limit,
         "multiplier": scale.multiplier,
-    }
+    } | ({"drift": scale.drift} if scale.relative else {})
     block = weights.add("the input's scale", words(np.column_stack(list(constants.values()))), reads=1)
     code.add(f"target = int(uint(p)) + {place.offset}", f"table = {block_address(block)}")
     code.add("source = int(uint(window))")
@@ -33,20 +33,29 @@ def load_functions(scale: ToLevels, place: Placement, weights: Weights) -> list[
             for index in range(min(place.size, 8)):
                 code.store("a", index, f"ptr8(p)[{index}] ^ {place.zero}")
         code.add("return")
+    channels = len(scale.center)
     for kind, size, to_fixed in (("f", 4, _fixed_from_float), ("h", 2, _fixed_from_int16)):
         with (
             code.block(f"if kind == {ord(kind)}:"),
-            code.loop("channels", place.channels, source=size, target=1, table=4 * len(constants)),
+            code.loop("channels", channels, source=size, target=1, table=4 * len(constants)),
         ):
             code.point("table")
             code.add(*(f"{name} = p[{at}] - {WORD_OFFSET}" for at, name in enumerate(constants)))
             code.add("least = 0 - limit", "y = target")
             code.point("source")
-            with code.loop("rows", place.length, p=size * place.channels, y=place.pitch):
-                to_fixed(code)
+            if scale.relative:
+                to_fixed(code, "")
+                _clamp(code, "0 - drift", "drift")
+                code.add("center += a")
+            with code.loop("rows", place.length, p=size * channels, y=place.pitch):
+                to_fixed(code, " - center")
                 _clamp(code, "least", "limit")
-                rounding = (place.zero << INPUT_SHIFT) + (1 << INPUT_SHIFT - 1)
-                code.store("y", 0, f"(a * multiplier + {rounding}) >> {INPUT_SHIFT}")
+                scaled = f"a * multiplier + {(place.zero << INPUT_SHIFT) + (1 << INPUT_SHIFT - 1)}"
+                if scale.fine:
+                    code.add(f"a = {scaled}")
+                    bits = f"(a >> {INPUT_SHIFT - FINE_BITS}) & {(1 << FINE_BITS) - 1}"
+                    code.store("y", channels, f"({bits}) + {place.zero - (1 << FINE_BITS - 1)}")
+                code.store("y", 0, f"({'a' if scale.fine else scaled}) >> {INPUT_SHIFT}")
     convert = [
         "@micropython.viper",
         "def _convert(p: ptr32, a: int, directory: ptr32, window: ptr8, kind: int):",
@@ -60,20 +69,20 @@ def load_functions(scale: ToLevels, place: Placement, weights: Weights) -> list[
     return ["\n".join(convert), "\n".join(load)]
 
 
-def _fixed_from_float(code: Source) -> None:
+def _fixed_from_float(code: Source, offset: str) -> None:
     code.add("a = exponent - ((p[0] >> 23) & 255)")
     with code.block("if a & -32:"):
         code.add("a = ((a >> 31) ^ -1) & 31")
     with code.block("if ptr8(p)[3] & 128:"):
-        code.add("a = ((((p[0] & 0x7FFFFF) | 0x800000) * -1) >> a) - center")
+        code.add(f"a = ((((p[0] & 0x7FFFFF) | 0x800000) * -1) >> a){offset}")
     with code.block("else:"):
-        code.add("a = (((p[0] & 0x7FFFFF) | 0x800000) >> a) - center")
+        code.add(f"a = (((p[0] & 0x7FFFFF) | 0x800000) >> a){offset}")
 
 
-def _fixed_from_int16(code: Source) -> None:
+def _fixed_from_int16(code: Source, offset: str) -> None:
     code.add("a = (ptr16(p)[0] ^ 32768) - 32768")
     _clamp(code, "0 - cap", "cap")
-    code.add("a = ((a << up) >> down) - center")
+    code.add(f"a = ((a << up) >> down){offset}")
 
 
 def _clamp(code: Source, low: str, high: str) -> None:

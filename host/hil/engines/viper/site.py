@@ -38,6 +38,7 @@ class Kernel(NamedTuple):
     parts: list[Source]
     table: bytes = b""
     stage_bytes: int = 0
+    skips_zeros: bool = False
 
     @property
     def code_bytes(self) -> int:

@@ -54,7 +54,7 @@ def tabled(site: Site[IntConv], lanes: Lanes, block: int) -> Kernel:
         for start in range(0, outputs, block)
     ]
     table = b"".join(writer.table(weights[at : at + block], bias[at : at + block]) for at in starts)
-    return Kernel(_FORMS[lanes], [code], table)
+    return Kernel(_FORMS[lanes], [code], table, skips_zeros=True)
 
 
 def block_table_bytes(taps: int, lanes: Lanes, block: int) -> int:

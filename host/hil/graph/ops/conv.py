@@ -185,6 +185,9 @@ class Conv(_Correlation, FloatOperator):
         """Padding stands for a normalised 0, so where there is any, level 0 has to stand for it too."""
         return not self.sliding.padding
 
+    def with_input_twice(self) -> Self | None:
+        return replace(self, weight=np.tile(self.weight, 2)) if self.groups == 1 else None
+
     @classmethod
     def scaling(cls, scale: Scale) -> Self:
         """A depthwise convolution with a kernel of 1."""

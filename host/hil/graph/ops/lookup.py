@@ -11,7 +11,7 @@ from hil.graph.summing import peaks, reach
 from hil.graph.task import activate
 from hil.graph.tensor import HIGHEST, LOWEST, Shape, Tensor, levels
 
-Formula: TypeAlias = "str | float | tuple"
+Formula: TypeAlias = str | float | tuple
 """`X`, a number, or the name of a function followed by the formulas of its arguments."""
 X = "x"
 

@@ -5,21 +5,24 @@ from typing import Self
 
 import numpy as np
 
-from hil.graph.glitches import usual_range
 from hil.graph.operators import FloatOperator, IntOperator, Sample, Scale
 from hil.graph.tensor import HIGHEST, Shape, Tensor, levels
 
 INPUT_SHIFT = 22
+FINE_BITS = 4
+"""The first layer's weights for these are a sixteenth of the others. With more, they would round to 0."""
+FIXED_LIMIT = 1 << 23
 _HEADROOM = 1.2
+_DRIFT_HEADROOM = 2
 
 
 @dataclass(frozen=True, eq=False)
 class ToLevels(IntOperator):
-    """In integers alone. Each field but `std` is int32 `(C,)`.
+    """In integers alone. Each array but `std` is int32 `(C,)`.
 
     With `fixed = floor(raw * 2**fraction_bits)`, the level is
     `(clamp(fixed - center, -limit, limit) * multiplier + 2**(INPUT_SHIFT - 1)) >> INPUT_SHIFT`.
-    `abs(center) + limit` is below 2**23, so any larger `fixed` may be saturated early.
+    `abs(center) + limit` is below `FIXED_LIMIT`, so any larger `fixed` may be saturated early.
     Levels span -127 to 127.
     """
 
@@ -30,16 +33,27 @@ class ToLevels(IntOperator):
     multiplier: np.ndarray
     std: np.ndarray
     """The raw value of one unit of the float network's input."""
+    relative: tuple[int, ...] = ()
+    """In these channels the window's first `fixed`, clamped to `drift`, is added to `center`."""
+    fine: bool = False
+    """Whether `C` more channels follow, with the next `FINE_BITS` bits of each level, from -8 to 7."""
+
+    @property
+    def drift(self) -> np.ndarray:
+        """How far each channel's center may follow the window."""
+        room = FIXED_LIMIT - 1 - self.limit - np.abs(self.center)
+        return room * np.isin(np.arange(len(room)), self.relative).astype(np.int32)
 
     def outputs(self, *inputs: Tensor) -> list[Tensor]:
         step = np.ldexp(2.0**INPUT_SHIFT / self.multiplier, -self.fraction_bits) / self.std
-        return [levels(inputs[0].shape, step, unsigned=False)]
+        step = np.concatenate([step, step / (1 << FINE_BITS)]) if self.fine else step
+        return [levels(Shape(inputs[0].shape.length, len(step)), step, unsigned=False)]
 
     def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return [self.to_levels(*inputs)]
 
     def to_levels(self, raw: np.ndarray) -> np.ndarray:
-        """Convert `(..., C)` sensor values from their float32 bits, as a device does.
+        """Convert `(..., T, C)` sensor values from their float32 bits, as a device does.
 
         Infinities and NaNs saturate by their sign. An int16 converts as the float of the same value.
         """
@@ -47,17 +61,23 @@ class ToLevels(IntOperator):
         mantissa = bits & 0x7FFFFF | 0x800000
         shift = np.clip(150 - self.fraction_bits - (bits >> 23 & 0xFF), 0, 31)
         fixed = np.where(bits < 0, -mantissa, mantissa) >> shift
-        centered = np.clip(fixed - self.center, -self.limit, self.limit)
-        return ((centered * self.multiplier + (1 << INPUT_SHIFT - 1)) >> INPUT_SHIFT).astype(np.int8)
+        center = self.center + np.clip(fixed[..., :1, :], -self.drift, self.drift)
+        scaled = np.clip(fixed - center, -self.limit, self.limit) * self.multiplier + (1 << INPUT_SHIFT - 1)
+        planes = [scaled >> INPUT_SHIFT]
+        if self.fine:
+            planes.append((scaled >> INPUT_SHIFT - FINE_BITS) % (1 << FINE_BITS) - (1 << FINE_BITS - 1))
+        return np.concatenate(planes, axis=-1, dtype=np.int8, casting="unsafe")
 
     def to_raw(self, levels: np.ndarray) -> np.ndarray:
-        """The float32 sensor values that `(..., C)` levels stand for."""
-        fixed = self.center + levels * (2.0**INPUT_SHIFT / self.multiplier)
+        """The float32 sensor values that `(..., C)` levels stand for. Any fine bits are left out."""
+        fixed = self.center + levels[..., : len(self.center)] * (2.0**INPUT_SHIFT / self.multiplier)
         return np.ldexp(fixed, -self.fraction_bits).astype(np.float32)
 
     def fault(self) -> str | None:
         limit = self.limit.astype(np.int64)
-        wide = (np.abs(self.center) + limit >= 1 << 23) | (limit * self.multiplier > HIGHEST << INPUT_SHIFT)
+        wide = (np.abs(self.center) + limit >= FIXED_LIMIT) | (
+            limit * self.multiplier > HIGHEST << INPUT_SHIFT
+        )
         return "has a range that can't be held in 32 bits; scale the data nearer to 1" if wide.any() else None
 
 
@@ -68,25 +88,48 @@ class Normalise(FloatOperator):
     std: np.ndarray
     centred: bool = False
     """Whether level 0 may stand for the middle of the range, and not for `mean`."""
+    relative: tuple[int, ...] = ()
+    """The channels that are taken relative to the window's first sample."""
+    limits: np.ndarray | None = None
+    """`(2, C)`: what values are clipped to after that, in raw units."""
+    fine: bool = False
+    """Whether `C` channels of zeros follow, in which the integer twin gives what rounding took off."""
 
     def outputs(self, *inputs: Tensor) -> list[Tensor]:
-        return [Tensor(inputs[0].shape)]
+        return [Tensor(Shape(inputs[0].shape.length, len(self.std) * (1 + self.fine)))]
+
+    def prepared(self, raw: np.ndarray) -> np.ndarray:
+        """Still in raw units."""
+        if self.relative:
+            raw = raw - raw[:, :1] * np.isin(np.arange(raw.shape[2]), self.relative)
+        return raw if self.limits is None else raw.clip(*self.limits)
 
     def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        return [((inputs[0] - self.mean) / self.std).astype(np.float32)]
+        x = ((self.prepared(inputs[0]) - self.mean) / self.std).astype(np.float32)
+        return [np.concatenate([x, np.zeros_like(x)], axis=2) if self.fine else x]
+
+    def extremes(self, windows: np.ndarray) -> np.ndarray:
+        """`(2, C)`: the lowest and the highest prepared value."""
+        ends = self.prepared(np.stack([windows[:, 0], windows.min(axis=1), windows.max(axis=1)], axis=1))
+        return np.stack([ends.min(axis=(0, 1)), ends.max(axis=(0, 1))])
 
     def quantize(self, *inputs: Sample) -> ToLevels:
-        low, high = (end.astype(np.float64) for end in usual_range(inputs[0].exact))
+        windows = inputs[0].exact
+        low, high = self.extremes(windows).astype(np.float64)
         center = (low + high) / 2 if self.centred else np.broadcast_to(self.mean, low.shape)
         reach = np.maximum(high - center, center - low) * _HEADROOM
         reach = np.where(reach > 0, reach, self.std)
+        drift, relative = np.zeros_like(reach), list(self.relative)
+        if relative:
+            drift[relative] = _DRIFT_HEADROOM * np.quantile(np.abs(windows[:, 0, relative]), 0.99, axis=0)
 
         # 15 bits across the range, unless the values sit so far from zero that a float32 has fewer to give.
-        finest = np.minimum(15 - np.log2(reach), 22.9 - np.log2(np.abs(center) + reach))
+        finest = np.minimum(15 - np.log2(reach), 22.9 - np.log2(np.abs(center) + reach + drift))
         fraction_bits = np.clip(np.floor(finest), -100, 100).astype(np.int32)
         limit = np.clip(np.ldexp(reach, fraction_bits), HIGHEST, 1 << 15).astype(np.int32)
         fixed_center = np.rint(np.ldexp(center, fraction_bits)).astype(np.int32)
-        return ToLevels(fraction_bits, fixed_center, limit, (HIGHEST << INPUT_SHIFT) // limit, self.std)
+        multiplier = (HIGHEST << INPUT_SHIFT) // limit
+        return ToLevels(fraction_bits, fixed_center, limit, multiplier, self.std, self.relative, self.fine)
 
     def title(self, *inputs: Tensor) -> str:
         return "normalisation"

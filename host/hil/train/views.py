@@ -1,0 +1,105 @@
+"""How the network sees raw values. Where the data leaves a doubt, short trials settle it."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hil.data.dataset import Windows
+from hil.graph.glitches import usual_range
+from hil.graph.network import FloatGraph
+from hil.graph.ops.to_levels import Normalise
+from hil.graph.task import probabilities
+
+_DRIFT_RATIO = 4
+"""A channel drifts if its level differs between windows this many times more than their shapes do."""
+_QUIET_SPANS = 4
+_SHORTEST_WINDOW = 8
+_SAMPLED_WINDOWS = 2048
+_BLOCKS, _HELD_BLOCKS = 10, (2, 7)
+_GAIN = 0.9
+"""What share of the loss a view may leave, to be preferred to an earlier one."""
+
+
+def plain_view(windows: np.ndarray) -> Normalise:
+    ones = np.ones(windows.shape[2], np.float32)
+    return Normalise(0 * ones, ones)
+
+
+def choose_view(train: Windows, trial: Callable[[Windows, Normalise], FloatGraph]) -> Normalise:
+    """`trial` trains briefly. It is judged on a part of `train` that it was not given."""
+    views, held = candidates(train.x), _held_out(train)
+    best = next(view for view in views if not view.relative)
+    if len(views) > 1 and held.any():
+        fitting, judging = train.take(~held), train.take(held).spread(_SAMPLED_WINDOWS)
+        least = np.inf
+        for view in views:
+            if (loss := _loss(trial(fitting, view), judging)) < _GAIN * least:
+                best, least = view, loss
+    log = logging.getLogger("hil")
+    if best.relative:
+        log.info(
+            "The level drifts, and tells the network little, so each window is taken less its first sample."
+        )
+    if best.limits is not None:
+        log.info(
+            "A few values lie far beyond all others. They tell nothing, so they are clipped as glitches."
+        )
+    return best
+
+
+def candidates(windows: np.ndarray) -> list[Normalise]:
+    """The likeliest first."""
+    plain = plain_view(windows)
+    views = _with_and_without_glitches(plain, windows)
+    sample = views[0].prepared(Windows(windows).sample(_SAMPLED_WINDOWS).x).astype(np.float64)
+    level = sample.mean(axis=1, keepdims=True)
+    shapes = np.sqrt((sample - level).var(axis=0).mean(axis=0))
+    drifting = np.flatnonzero((level.std(axis=(0, 1)) > _DRIFT_RATIO * shapes) & (shapes > 0))
+    if len(drifting) and windows.shape[1] >= _SHORTEST_WINDOW:
+        # Without the level, the input's few bits go further.
+        views[:0] = _with_and_without_glitches(replace(plain, relative=tuple(drifting.tolist())), windows)
+    return views
+
+
+def quiet_view(view: Normalise, train: Windows) -> Normalise | None:
+    """With the range brought in to suit the quietest class, if that is far quieter than the whole."""
+    assert train.y is not None
+    prepared = view.prepared(train.x)
+    spans, middle = np.ptp(prepared, axis=1), np.median(prepared[:, 0], axis=0)
+    typical = np.sort([np.median(spans[train.y == each], axis=0) for each in np.unique(train.y)], axis=0)
+    # The very quietest needs no levels: it is told by having none.
+    reach, whole = _QUIET_SPANS * typical[min(1, len(typical) - 1)], view.extremes(train.x)
+    narrow = (reach > 0) & (4 * reach < np.ptp(whole, axis=0))
+    limits = np.where(narrow, [middle - reach, middle + reach], whole).astype(np.float32)
+    return replace(view, limits=limits) if narrow.any() else None
+
+
+def _with_and_without_glitches(view: Normalise, windows: np.ndarray) -> list[Normalise]:
+    usual, whole = np.stack(usual_range(view.prepared(windows))), view.extremes(windows)
+    if np.array_equal(usual, whole):
+        return [view]
+    # Other channels are left to go beyond what was seen.
+    unbounded = np.array([[-np.inf], [np.inf]], np.float32)
+    return [replace(view, limits=np.where((usual == whole).all(axis=0), unbounded, usual)), view]
+
+
+def _held_out(train: Windows) -> np.ndarray:
+    """Two stretches of each class, since neighbours may overlap."""
+    assert train.y is not None
+    classes, held = train.y if train.y.ndim == 1 else np.zeros(len(train)), np.zeros(len(train), bool)
+    for each in np.unique(classes):
+        members = np.flatnonzero(classes == each)
+        held[members] = np.isin(np.arange(len(members)) * _BLOCKS // len(members), _HELD_BLOCKS)
+    return held
+
+
+def _loss(graph: FloatGraph, windows: Windows) -> float:
+    """The RMSE, or the probability that the right class did not get, with each class counting alike."""
+    assert windows.y is not None
+    scores, y = graph.scores(windows.x), windows.y
+    if not graph.task.labels:
+        return graph.task.quality(scores, y)
+    missed = 1 - probabilities(scores)[np.arange(len(y)), y]
+    return float(np.average(missed, weights=1 / np.bincount(y)[y]))
