@@ -16,7 +16,7 @@ from support.systems import needs_simulator
 
 pytestmark = pytest.mark.slow
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -49,9 +49,14 @@ def test_commands_parse_and_links_resolve(page):
             ]
 
 
+def test_the_manual_stays_short():
+    words = {page: len(re.findall(r"\S*\w\S*", page.read_text(encoding="utf-8"))) for page in PAGES}
+    assert sum(words.values()) <= 15_000
+
+
 def test_the_readme_lists_every_page_and_the_api_page_every_name():
     readme, api = (page.read_text(encoding="utf-8") for page in (PAGES[0], ROOT / "docs/python-api.md"))
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
     assert [name for name in hil.__all__ if not (getattr(hil, name) and f"`{name}" in api)] == []
 
 
