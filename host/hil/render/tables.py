@@ -161,15 +161,12 @@ def layers_table(report: Report) -> Table | None:
         return None
     cost = report.esp32s3.get(report.engine)
     basis = time_basis(report, report.latency_us)
-    modelled = (
-        {each.name: (f"{each.instructions:,}", f"{each.cycles:,}") for each in cost.layers} if cost else {}
-    )
+    modelled = {each.name: f"{each.cycles:,}" for each in cost.layers} if cost else {}
     header = (
         "Layer",
         "Form",
         "MACs",
         "Quant. error",
-        "Modelled instr.",
         "Modelled cycles",
         basis[0].upper() + basis[1:],
     )
@@ -179,7 +176,7 @@ def layers_table(report: Report) -> Table | None:
             layer.form,
             f"{layer.macs:,}",
             f"{layer.quantization_error:.1%}",
-            *modelled.get(layer.name, ("", "")),
+            modelled.get(layer.name, ""),
             duration(layer.time_us) if layer.time_us else "<1 us",
         )
         for layer in report.layers
