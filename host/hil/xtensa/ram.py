@@ -10,8 +10,10 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 _BLOCK = 16
-_POOL_SHARE = 0.976
+_POOL_SHARE = 64_000 / 65_536
 """What is left of a heap area after its tables."""
+_AREA_SLACK = 256
+"""What a further area loses to its header, and to small objects that get there first."""
 _CODE_OVERHEAD = 12
 _RECORD_BYTES = 32
 """What stays on the heap for a function as it is loaded."""
@@ -184,5 +186,5 @@ class _Heap:
             raise Shortage("heap", size, max(min(largest - 2048, largest * 512 // 525), *gaps))
         area = min(largest, max(round(self._size / _POOL_SHARE), needed))
         self._regions.take(area, "data")
-        self._size += max(round(area * _POOL_SHARE), size)
+        self._size += max(round(area * _POOL_SHARE) - _AREA_SLACK, size)
         self._objects.append(_Object(self._size, self._size))
