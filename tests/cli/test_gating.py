@@ -98,14 +98,18 @@ def test_an_interrupted_run_leaves_a_failed_report(monkeypatch):
     assert_all_say_failed("stopped before it finished")
 
 
-@pytest.mark.parametrize("wrong", [("--max-latency", "2"), ("--no-such-flag",), ("--baseline",)])
-def test_a_usage_error_leaves_a_failed_report_and_keeps_the_baseline(wrong):
+@pytest.mark.parametrize(
+    "wrong", [("--max-latency", "2"), ("--no-such-flag",), ("--basline", "out"), ("--window", "0")]
+)
+def test_a_usage_error_leaves_a_failed_report_and_keeps_the_baseline(wrong, capsys):
     write_reports(report(), "out")
     good = stored()
     with pytest.raises(SystemExit, match="2"):
-        run("--out=out", *wrong, "--baseline", "out")
-    assert_all_say_failed("command line was refused")
+        sys.exit(run("--out=out", *wrong))
+    assert_all_say_failed(wrong[0])
     assert stored("out/report.previous.json") == good
+    assert run("--out=out", "--baseline=out") == 2
+    assert "Give the earlier one" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", [*FILES, "report.previous.json"])

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 from contextlib import suppress
 from copy import deepcopy
 from itertools import count
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hil.api.prepare import run
 from hil.data.dataset import Windows
 from hil.data.vectors_file import held_out_from, save_vectors
+from hil.engines.build import build_program
 from hil.errors import InputError
 from hil.formats.model_file import check_destination, read_model, save_model, vectors_path
 from hil.formats.report_file import read_report
@@ -213,3 +215,28 @@ def test_an_edited_manifest_gives_no_traceback(scores_file, tmp_path):
         rewrite(path, edit)
         opened.append(opens_or_is_refused(path))
     assert 0 < sum(opened) < len(opened) / 4
+
+
+def test_a_vectors_file_that_the_user_has_added_to_is_not_replaced(tmp_path):
+    for suffix in ".npz", ".vectors.npz":
+        shutil.copy(ROOT / f"vectors/format1/trained{suffix}", tmp_path / f"m{suffix}")
+    for _ in range(2):
+        classifier().save(tmp_path / "m.npz")
+    arrays = dict(np.load(tmp_path / "m.vectors.npz"))
+    np.savez(tmp_path / "m.vectors.npz", **arrays | {name: arrays[name].repeat(2, 0) for name in "xy"})
+    with pytest.raises(InputError, match="did not write it"):
+        classifier().save(tmp_path / "m.npz")
+
+
+def test_a_module_of_a_model_from_0_1_0_holds_none_of_its_training_windows():
+    path = ROOT / "vectors/format1/trained.npz"
+    module = build_program(read_model(path)).file
+    assert not any(window[:8].tobytes() in module for window in np.load(path)["model.probes"])
+
+
+def test_an_array_that_is_cut_short_gives_no_traceback(tmp_path):
+    classifier().save(tmp_path / "m.npz")
+    arrays = dict(np.load(tmp_path / "m.npz"))
+    for key in arrays:
+        np.savez(tmp_path / "cut.npz", **arrays | {key: arrays[key][:1]})
+        assert not (opens_or_is_refused(tmp_path / "cut.npz") and key.endswith("bias") and "quantized" in key)

@@ -158,4 +158,6 @@ def test_a_baseline_from_another_revision_of_the_cycle_model_is_compared_by_inst
     assert "Renew the baseline" in " ".join(gated.baseline.notes)
 
     old.esp32s3["viper"] = msgspec.structs.replace(cost, revision=1, instructions=cost.instructions * 9 // 10)
+    assert Gate(baseline=old).apply(report()).passed
+    old.model.macs -= 1
     assert not Gate(baseline=old).apply(report()).passed

@@ -112,3 +112,8 @@ def test_comparing_stored_reports_fails_one_that_failed():
         each for each in comparison_checks(report(), report(classifier, WrongEmu), 0.05) if not each.passed
     ]
     assert "outputs equal the reference" in failed.detail
+
+
+def test_comparing_fails_a_report_that_failed_on_its_own_baseline():
+    failed = Gate(baseline=report()).apply(slowed(report(), 1.2))
+    assert not all(each.passed for each in comparison_checks(slowed(report(), 1.2), failed, 0.05))

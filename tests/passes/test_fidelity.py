@@ -16,8 +16,11 @@ from hil.graph.sliding import Sliding
 from hil.graph.task import Classes
 from hil.graph.tensor import INPUT, Shape
 from hil.passes.noise import layer_errors
+from hil.passes.quantize import quantize
 from hil.passes.ranges import best_quantized
 from hil.targets.emu import Emu
+from hil.train.fit import fit
+from hil.train.views import plain_view
 
 TIME = np.arange(32)
 SMALL = hil.CNN1DConfig(
@@ -33,8 +36,8 @@ def trained(x, y, steps=300):
     """The model, and each class's recall on the second half of the windows."""
     half, labels = len(x) // 2, tuple("abc"[: y.max() + 1])
     train, test = (hil.Windows(np.float32(x[part]), y[part]) for part in (slice(half), slice(half, None)))
-    config = hil.CNN1DConfig(**SMALL.as_keys() | {"num_classes": len(labels)})
-    fitted = hil.train_model(hil.Dataset(train, test, labels, ("x",)), config, steps=steps)
+    config = hil.CNN1DConfig(**SMALL.as_keys() | {"num_classes": len(labels), "in_channels": x.shape[2]})
+    fitted = hil.train_model(hil.Dataset(train, test, labels, ()), config, steps=steps)
     return fitted.model, list(hil.assess(fitted).quality.recall.values())
 
 
@@ -130,3 +133,19 @@ def test_no_window_of_the_data_is_in_the_model_or_its_module():
     likeness = np.corrcoef(model.probes[..., 0], levels[..., 0])[: len(model.probes), len(model.probes) :]
     assert np.abs(likeness).max() < 0.8
     assert model.probes.std() == pytest.approx(levels.std(), rel=0.3)
+
+
+def test_one_channel_loses_its_level_and_another_keeps_it():
+    y, rng = np.arange(900) % 3, np.random.default_rng(0)
+    telling = 50 * (y == 2)[:, None, None] + noise(900)
+    barometer = (rng.uniform(99_000, 103_000, (900, 1)) + (y[:, None] == 1) * TIME / 4)[..., None]
+    model, recalls = trained(np.concatenate([telling, barometer + 0.3 * noise(900, 1)], axis=2), y)
+    assert min(recalls) >= 0.95 and model.quantized.conversion.relative == (1,)
+
+
+def test_both_networks_clip_a_glitch_at_the_same_value():
+    x = noise() + 5
+    view = replace(plain_view(x), limits=np.float32([[3], [12]]))
+    graph = fit(hil.Windows(x, x.max(axis=1)), (), steps=30, view=view)
+    clipped = quantize(graph, x).quantized.conversion.to_raw(np.array([[-127], [127]]))
+    assert clipped == pytest.approx(graph.normalisation.limits, abs=0.01)

@@ -113,3 +113,21 @@ def test_a_network_beyond_the_cycle_model_is_counted_and_not_run(monkeypatch):
         assert cost.counted and cost.cycles == pytest.approx(modelled[engine].cycles, rel=0.25)
     with pytest.raises(hil.InputError, match="Use --sim or a board"):
         hil.run(model, Emu())
+
+
+def test_vectors_of_one_class_are_held_against_chance():
+    model, x = classifier().model, classifier().dataset.test.x
+    answers = model.predict(x)
+    right, wrong = x[answers == 0], x[answers == 1]
+    assert run(classifier, right, np.zeros(len(right), int)).passed
+    mostly_wrong = np.concatenate([right[:1], wrong])
+    assert failures(run(classifier, mostly_wrong, np.zeros(len(mostly_wrong), int))) == [
+        "better than a guess"
+    ]
+
+
+def test_a_regression_at_one_operating_point_is_not_held_against_that_points_mean():
+    x, y = regressor().dataset.test.x[:1], regressor().dataset.test.y[:1]
+    rng = np.random.default_rng(0)
+    found = run(regressor, x + rng.normal(0, 0.05, (40, 64, 1)), y + rng.normal(0, 1e-4, (40, 1)))
+    assert found.passed and found.quality.guess is None

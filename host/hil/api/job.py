@@ -60,9 +60,9 @@ def run_job(
         check_folder(out)
     kept = kept_baseline.keep_baseline(limits.get("baseline"), out)
     try:
+        if kept:
+            kept_baseline.check_passed(kept)
         gate = Gate(**limits)
-        if kept and gate.baseline:
-            kept_baseline.check_passed(gate.baseline, kept)
         # A job that is killed must not leave the last run's verdict standing.
         _write(_failed(report, "The run was stopped before it finished."), out, step_summary=False)
         if not expected.measures:
@@ -93,11 +93,11 @@ def run_job(
     return report
 
 
-def void_reports(out: PathLike, baseline: PathLike | None, message: str) -> None:
-    """Replace any reports in `out` with those of a run that could not start."""
+def void_reports(out: PathLike, message: str) -> None:
+    """Replace any reports in `out` with those of a run that could not start. They may be its baseline."""
     if Path(out, REPORT_FILE).exists():
         check_folder(out)
-        kept_baseline.keep_baseline(baseline, out)
+        kept_baseline.keep_baseline(out, out)
         report = unstarted("model", ENGINES[0], expected_target(False, False, None), seed=0)
         _write(_failed(report, message), out, step_summary=True)
 

@@ -30,8 +30,8 @@ def keep_baseline(baseline: Report | PathLike | None, out: PathLike | None) -> P
     return kept
 
 
-def check_passed(baseline: Report, kept: Path) -> None:
-    if not baseline.passed:
+def check_passed(kept: Path) -> None:
+    if not read_report(kept.with_name(REPORT_FILE)).passed:
         raise InputError(
             f"The baseline {kept.with_name(REPORT_FILE)} is the report of the last run, which failed, so "
             f"running again would pass the same fault. Give the earlier one, {kept}, "

@@ -15,16 +15,15 @@ from hil.data.dataset import Dataset, Windows
 from hil.data.load import load_dataset
 from hil.data.options import DEFAULT_OPTIONS, DataOptions, Expect
 from hil.data.synthetic import vibration_demo
-from hil.data.vectors_file import vectors_bytes
 from hil.errors import InputError
 from hil.files import PathLike, write_files
-from hil.formats.model_file import check_destination, model_bytes, read_model, vectors_path
+from hil.formats.model_file import check_destination, held_out_bytes, model_bytes, read_model, vectors_path
 from hil.graph.axes import Layout
 from hil.graph.cnn import CNN1D, seeded
 from hil.graph.config import CNN1DConfig
 from hil.graph.config_file import load_config, stated_length
 from hil.graph.model import Model
-from hil.graph.task import task_for
+from hil.graph.task import spread_of_targets, task_for
 from hil.importers.classes import dataset_for
 from hil.importers.onnx.onnx_graph import read_onnx
 from hil.importers.scaling import on_raw_values, warn_if_guessing
@@ -53,7 +52,7 @@ class Fitted:
     def save(self, path: PathLike) -> None:
         """Write the model, and beside it the held-out windows that `hil run` streams."""
         check_destination(path)
-        vectors = vectors_bytes(self.dataset.test, self.model.labels, self.model.digest)
+        vectors = held_out_bytes(self.model, self.dataset.test)
         write_files({vectors_path(path): vectors, Path(path): model_bytes(self.model)})
 
 
@@ -161,4 +160,7 @@ def import_onnx(
 def _fitted(choice: Choice, data: Dataset) -> Fitted:
     choice.fidelity.check(choice.model)
     announce(choice)
-    return Fitted(replace(choice.model, resampled=data.resampled, reading=data.reading, seen=data.seen), data)
+    model = replace(choice.model, resampled=data.resampled, reading=data.reading, seen=data.seen)
+    if not model.labels and data.train.y is not None:
+        model = replace(model, target_spread=spread_of_targets(data.train.y))
+    return Fitted(model, data)

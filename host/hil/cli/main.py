@@ -65,8 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             args = parser.parse_args(arguments)
         except SystemExit as refusal:
-            if refusal.code and arguments[0] == "run":
-                import_module("hil.cli.run").after_usage_error(arguments[1:])
+            if refusal.code and "run" in arguments:
+                import_module("hil.cli.run").after_usage_error(arguments)
             raise
         return args.main(args)
     except HilError as error:

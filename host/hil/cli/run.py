@@ -36,10 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.api.job import run_job
+    from hil.api.job import run_job, void_reports
     from hil.render.console import print_json, working
     from hil.render.terminal import show_run
 
+    try:
+        options = data_options(args)
+    except InputError as error:
+        if args.out:
+            void_reports(args.out, str(error))
+        raise
     show = print_json if args.json else show_run
     try:
         with working() as progress:
@@ -47,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
                 args.model,
                 out=args.out or None,
                 vectors=args.vectors,
-                options=data_options(args),
+                options=options,
                 engine=args.engine,
                 count=args.count,
                 seed=args.seed,
@@ -69,12 +75,9 @@ def main(args: argparse.Namespace) -> int:
 def after_usage_error(arguments: list[str]) -> None:
     """The last run's verdict must not stand for a run that never started."""
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
-    for flag in "--out", "--baseline":
-        parser.add_argument(flag, nargs="?")
+    parser.add_argument("--out", nargs="?")
     args, _ = parser.parse_known_args(arguments)
     if args.out:
         from hil.api.job import void_reports
 
-        void_reports(
-            args.out, args.baseline, f"The command line was refused: hil run {shlex.join(arguments)}"
-        )
+        void_reports(args.out, f"The command line was refused: hil {shlex.join(arguments)}")

@@ -5,20 +5,26 @@ import io
 import json
 import os
 import zipfile
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hil.data.dataset import Windows
+from hil.data.vectors_file import held_out_from, vectors_bytes
 from hil.errors import InputError
 from hil.files import PathLike, write_file
 from hil.formats import model_format1
 from hil.formats.model_schema import check_model
 from hil.graph import canonical
 from hil.graph.model import Model
+from hil.passes.probes import lookalikes
 
 FORMAT = 2
 MAX_BYTES = 256 << 20
+_VECTORS_MARK = b"held out by hil"
 
 _UPGRADES = {1: model_format1.upgrade}
 """From each earlier format to the next."""
@@ -63,6 +69,9 @@ def read_model(path: PathLike) -> Model:
                 fields = _UPGRADES[older](fields, arrays)
             model = Model(**{name: canonical.decode(part, arrays, name) for name, part in fields.items()})
         check_model(model)
+        if manifest["format"] == 1 and model.trained:
+            # Its probes are windows of the training data.
+            return dataclasses.replace(model, probes=lookalikes(model.probes, len(model.probes)))
         return model
     except InputError:
         raise
@@ -96,6 +105,30 @@ def check_destination(path: PathLike) -> None:
         raise InputError(
             f"Can't write {path}: {folder} is not a folder that you can write to. Choose another -o."
         )
-    for place, ours in (Path(path), "manifest.npy"), (vectors_path(path), "model.npy"):
-        if place.exists() and not (zipfile.is_zipfile(place) and zipfile.Path(place, ours).exists()):
-            raise InputError(f"{place} exists, and hil did not write it. Choose another name with -o.")
+    for place, is_ours in (Path(path), _is_model), (vectors_path(path), partial(_is_held_out, Path(path))):
+        if place.exists() and not (zipfile.is_zipfile(place) and is_ours(place)):
+            raise InputError(
+                f"{place} exists, and hil did not write it as it is. Move it, or choose another name with -o."
+            )
+
+
+def held_out_bytes(model: Model, windows: Windows) -> bytes:
+    """The vectors file that goes with a model. Any tool that saves it again drops its mark."""
+    content = io.BytesIO(vectors_bytes(windows, model.labels, model.digest))
+    with zipfile.ZipFile(content, "a") as archive:
+        archive.comment = _VECTORS_MARK
+    return content.getvalue()
+
+
+def _is_model(path: Path) -> bool:
+    return zipfile.Path(path, "manifest.npy").exists()
+
+
+def _is_held_out(model_path: Path, path: Path) -> bool:
+    """Those of 0.1.0 have no mark, and name a model of format 1."""
+    with zipfile.ZipFile(path) as archive:
+        if archive.comment == _VECTORS_MARK:
+            return True
+    with suppress(InputError):
+        return read_model(model_path).first_digest == (held_out_from(path) or None)
+    return False

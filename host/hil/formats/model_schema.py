@@ -52,6 +52,20 @@ def check_model(model: Model) -> None:
     twins = with_scores(floats).shapes | {INPUT: integers.shapes[INPUT]}
     _require(integers.shapes.items() <= twins.items(), "its two networks")
     _require(integers.outputs == floats.outputs, "its scores")
+    for node in integers.nodes:
+        # NumPy would spread a single value over all channels, and the engines would not.
+        arrays = [
+            part for name, part in vars(node.op).items() if isinstance(part, np.ndarray) and name != "table"
+        ]
+        several = integers.results(node)[0].shape.channels > 1 and (
+            node.name != INPUT or floats.input_shape[1] > 1
+        )
+        _require(all(part.ndim and (len(part) > 1 or not several) for part in arrays), "its arrays")
+    seen = model.seen
+    _require(
+        seen is None or (seen.dtype == np.uint64 and seen.ndim == 1 and 0 < seen[0] <= seen[1] < 1 << 40),
+        "its fingerprints",
+    )
     classes = max(floats.outputs, 2) if model.task.metric == "accuracy" else 0
     _require(len(model.labels) == classes, "its labels")
     _require(len(floats.channel_names) in (0, floats.input_shape.channels), "its channels' names")

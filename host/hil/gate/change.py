@@ -84,7 +84,7 @@ def _measured(old: Report, new: Report) -> list[tuple[Pair, float]]:
 
 
 def _is_retrained(old: Report, new: Report) -> bool:
-    """Whether it is the same network with other weights, on an engine whose time depends on them."""
+    """Whether it is the same network with other weights or kernels, and its time depends on those."""
     before, after = (
         (
             each.engine,
@@ -95,7 +95,9 @@ def _is_retrained(old: Report, new: Report) -> bool:
         for each in (old, new)
     )
     return (
-        before == after and old.model.sha256 != new.model.sha256 and engine_named(new.engine).data_dependent
+        before == after
+        and (old.model.sha256 != new.model.sha256 or _count(old, new) != "cycles")
+        and engine_named(new.engine).data_dependent
     )
 
 

@@ -54,7 +54,7 @@ def regression_checks(baseline: Report, report: Report, limit: float) -> tuple[l
 
 def comparison_checks(old: Report, new: Report, limit: float) -> list[Check]:
     """For two stored reports. One that failed its own run fails here too."""
-    failed = [check.name for check in new.checks if not check.passed and "baseline" not in check.name]
+    failed = [check.name for check in new.checks if not check.passed]
     own = Check(name="its own checks", passed=not failed, detail=f"It failed: {', '.join(failed)}.")
     return [own] * bool(failed) + regression_checks(old, new, limit)[0]
 
@@ -72,7 +72,7 @@ def _latency(old: Report, new: Report, limit: float) -> _Judgement:
     tolerance = max(limit, change.noise)
     if limit < slowdown <= tolerance:
         sentences.append(
-            f"It is the same network with other weights, which alone can cost {change.noise:.0%}."
+            f"It is the same network with other weights or kernels, which can cost {change.noise:.0%}."
             if change.retrained
             else "The repeats vary too much to tell this from noise."
         )

@@ -12,7 +12,7 @@ def default_checks(report: Report) -> Iterator[Check]:
     if (quality := report.quality) and report.model.trained:
         if any(count >= _FEWEST_OF_A_CLASS for count in quality.class_counts.values()):
             yield _finds_every_class(quality)
-        if (better := beats_guess(quality)) is not None:
+        if (better := _beats_guess(quality, len(report.model.labels))) is not None:
             yield Check(name="better than a guess", passed=better, detail=_against_guess(quality, better))
     # A board that has run it needs no forecast.
     if not report.target.measures and (fit := report.fits.get(report.engine)):
@@ -24,18 +24,21 @@ def default_checks(report: Report) -> Iterator[Check]:
         )
 
 
-def beats_guess(quality: Quality) -> bool | None:
-    """None where the windows can't tell. Classes count alike, or missing a rare one would cost nothing."""
-    if quality.count < _FEWEST_WINDOWS or quality.guess in (None, 0) or len(quality.recall) == 1:
+def _beats_guess(quality: Quality, classes: int) -> bool | None:
+    """None where the windows can't tell."""
+    if quality.count < _FEWEST_WINDOWS or not quality.guess:
         return None
     if quality.metric == "rmse":
-        return quality.quantized < (quality.guess or 0)
+        return quality.quantized < quality.guess
     counts = {name: count for name, count in quality.class_counts.items() if count >= _FEWEST_OF_A_CLASS}
-    if len(counts) < 2:
-        return None
-    chance = 1 / len(counts)
-    noise = (chance * (1 - chance) * sum(1 / count for count in counts.values())) ** 0.5 * chance
-    return sum(quality.recall[name] for name in counts) * chance > chance + _ONE_SIDED_Z * noise
+    if len(counts) > 1:
+        # Classes count alike, or missing a rare one would cost nothing.
+        chance, windows = 1 / len(counts), len(counts) ** 2 / sum(1 / count for count in counts.values())
+        score = sum(quality.recall[name] for name in counts) / len(counts)
+    else:
+        # Where nearly all are of one class, to know which would be no guess.
+        chance, windows, score = 1 / classes, quality.count, quality.quantized
+    return score > chance + _ONE_SIDED_Z * (chance * (1 - chance) / windows) ** 0.5
 
 
 def _finds_every_class(quality: Quality) -> Check:
@@ -57,6 +60,8 @@ def _against_guess(quality: Quality, better: bool) -> str:
     remedy = "" if better else " Check that the vectors are scaled and labelled as in training."
     if quality.metric == "rmse":
         return f"RMSE {quality.quantized:.4g}; always answering the mean gives {quality.guess:.4g}.{remedy}"
+    if len(quality.recall) == 1:
+        return f"It gets {quality.quantized:.1%} right, of vectors that are all of one class.{remedy}"
     mean = sum(quality.recall.values()) / len(quality.recall)
     return (
         f"It gets {quality.quantized:.1%} right, and its mean recall is {mean:.1%}. Always answering the "

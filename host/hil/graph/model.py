@@ -29,6 +29,8 @@ class Model:
     reading: Reading | None = None
     """How its data was read, and `Dataset.seen`. Models of format 1 have neither."""
     seen: np.ndarray | None = None
+    target_spread: float = 0.0
+    """Of a regression's training targets, where that is known."""
     first_digest: str = ""
     """The hash that a model from a file of format 1 had there, and keeps."""
 

@@ -55,6 +55,11 @@ def task_for(labels: tuple[str, ...], activation: Activation = "none") -> Task:
     return (Classes if labels else Regression)(labels, activation)
 
 
+def spread_of_targets(targets: np.ndarray) -> float:
+    """The RMSE of always answering their mean."""
+    return float(np.sqrt(targets.var(axis=0, dtype=np.float64).mean()))
+
+
 def probabilities(scores: np.ndarray) -> np.ndarray:
     """For each class, from a classifier's real scores."""
     return activate(np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores, "softmax")

@@ -10,6 +10,7 @@ from hil.data.dataset import Windows
 from hil.errors import InputError
 from hil.graph.axes import real_array
 from hil.graph.network import FloatGraph
+from hil.graph.task import spread_of_targets
 
 _WINDOWS, _FEWEST_WINDOWS = 256, 20
 _NEAR_CHANCE = 0.3
@@ -39,7 +40,7 @@ def warn_if_guessing(graph: FloatGraph, train: Windows) -> None:
         guess = np.bincount(y).max() / len(y)
         poor = score - guess < _NEAR_CHANCE * (1 - guess)
     else:
-        poor = score > (1 - _NEAR_CHANCE / 3) * np.sqrt(y.var(axis=0).mean())
+        poor = score > (1 - _NEAR_CHANCE / 3) * spread_of_targets(y)
     if poor:
         x = windows.x.astype(np.float64)
         mean, std = (",".join(f"{value:.6g}" for value in each) for each in (x.mean((0, 1)), x.std((0, 1))))

@@ -13,6 +13,7 @@ from hil.graph.operators import Sample, in_batches
 from hil.graph.tensor import HIGHEST, INPUT, RAW
 from hil.passes.bounds import check_size, prove_ranges
 from hil.passes.fuse import fuse_pools, with_fine_input, with_scores
+from hil.passes.probes import lookalikes
 
 _CALIBRATION_WINDOWS, _CALIBRATION_VALUES = 512, 1 << 24
 _CALIBRATION_MACS = 4_000_000_000
@@ -61,7 +62,7 @@ def quantize(
     quantized = IntGraph(graph.input_shape, tuple(nodes))
     prove_ranges(quantized)
     probes = int(np.clip(_PROBE_VALUES // graph.input_shape.size, 1, _PROBES))
-    return Model(graph, quantized, _lookalikes(levels, probes) if trained else levels[:probes], trained)
+    return Model(graph, quantized, lookalikes(levels, probes) if trained else levels[:probes], trained)
 
 
 def _calibration_windows(graph: FloatGraph, windows: np.ndarray) -> np.ndarray:
@@ -72,15 +73,6 @@ def _calibration_windows(graph: FloatGraph, windows: np.ndarray) -> np.ndarray:
     spans = np.ptp(windows, axis=1)
     missed = spans.max(axis=0) > _RARE_REACH * np.ptp(sample, axis=1).max(axis=0)
     return np.concatenate([sample, windows[np.unique(spans.argmax(axis=0)[missed])]])
-
-
-def _lookalikes(levels: np.ndarray, count: int) -> np.ndarray:
-    """Noise with the mean and the average spectrum of the windows, which holds none of them."""
-    mean, length = levels.mean(axis=(0, 1)), levels.shape[1]
-    amplitudes = np.sqrt(np.mean(np.abs(np.fft.rfft(levels - mean, axis=1)) ** 2, axis=0) / length)
-    noise = np.random.default_rng(0).standard_normal((count, *levels.shape[1:]))
-    shaped = np.fft.irfft(np.fft.rfft(noise, axis=1) * amplitudes, length, axis=1)
-    return np.rint(shaped + mean).clip(-HIGHEST, HIGHEST).astype(np.int8)
 
 
 def _float_tensors(graph: FloatGraph, windows: np.ndarray) -> dict[str, np.ndarray]:

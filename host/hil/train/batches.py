@@ -32,7 +32,12 @@ class Batches:
         self._x, self._y, self._classes, self._rng = train.x, train.y, classes, rng
         self._round, self._waiting = np.arange(len(train)), np.empty(0, np.intp)
         mean, std = channel_statistics(train.x, view.prepared)
-        self.normalisation = replace(view, mean=mean, std=std)
+        limits = view.limits
+        if limits is not None:
+            # The device clips at the same distance on both sides of the mean.
+            reach = np.abs(limits - mean).max(axis=0)
+            limits = np.stack([mean - reach, mean + reach])
+        self.normalisation = replace(view, mean=mean, std=std, limits=limits)
         if classes:
             counts = np.bincount(train.y)
             self._round = self._round.repeat(

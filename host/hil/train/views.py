@@ -14,6 +14,7 @@ from hil.graph.task import probabilities
 
 _DRIFT_RATIO = 4
 """A channel drifts if its level differs between windows this many times more than their shapes do."""
+_TELLING = 0.1
 _QUIET_SPANS = 4
 _SHORTEST_WINDOW = 8
 _SAMPLED_WINDOWS = 2048
@@ -29,7 +30,7 @@ def plain_view(windows: np.ndarray) -> Normalise:
 
 def choose_view(train: Windows, trial: Callable[[Windows, Normalise], FloatGraph]) -> Normalise:
     """`trial` trains briefly. It is judged on a part of `train` that it was not given."""
-    views, held = candidates(train.x), _held_out(train)
+    views, held = candidates(train), _held_out(train)
     best = next(view for view in views if not view.relative)
     if len(views) > 1 and held.any():
         fitting, judging = train.take(~held), train.take(held).spread(_SAMPLED_WINDOWS)
@@ -40,27 +41,33 @@ def choose_view(train: Windows, trial: Callable[[Windows, Normalise], FloatGraph
     log = logging.getLogger("hil")
     if best.relative:
         log.info(
-            "The level drifts, and tells the network little, so each window is taken less its first sample."
+            "The level of %s drifts and tells little, so each window is taken less its first sample.",
+            ", ".join(f"channel {index + 1}" for index in best.relative),
         )
     if best.limits is not None:
-        log.info(
-            "A few values lie far beyond all others. They tell nothing, so they are clipped as glitches."
-        )
+        log.info("A few values lie far beyond all others. The network does better with them clipped.")
     return best
 
 
-def candidates(windows: np.ndarray) -> list[Normalise]:
-    """The likeliest first."""
-    plain = plain_view(windows)
-    views = _with_and_without_glitches(plain, windows)
-    sample = views[0].prepared(Windows(windows).sample(_SAMPLED_WINDOWS).x).astype(np.float64)
-    level = sample.mean(axis=1, keepdims=True)
-    shapes = np.sqrt((sample - level).var(axis=0).mean(axis=0))
-    drifting = np.flatnonzero((level.std(axis=(0, 1)) > _DRIFT_RATIO * shapes) & (shapes > 0))
-    if len(drifting) and windows.shape[1] >= _SHORTEST_WINDOW:
-        # Without the level, the input's few bits go further.
-        views[:0] = _with_and_without_glitches(replace(plain, relative=tuple(drifting.tolist())), windows)
-    return views
+def candidates(train: Windows) -> list[Normalise]:
+    """The likeliest first. Without its level, a channel's few bits go further."""
+    plain, sample = plain_view(train.x), train.spread(_SAMPLED_WINDOWS)
+    x = sample.x.clip(*usual_range(sample.x)).astype(np.float64)
+    levels = x.mean(axis=1)
+    shapes = np.sqrt((x - levels[:, None]).var(axis=0).mean(axis=0))
+    drifts = (levels.std(axis=0) > _DRIFT_RATIO * shapes) & (shapes > 0) & (x.shape[1] >= _SHORTEST_WINDOW)
+    assert sample.y is not None
+    idle = drifts & (_explained(levels, sample.y) < _TELLING)
+    choices = [tuple(np.flatnonzero(chosen).tolist()) for chosen in (idle, drifts) if chosen.any()]
+    views = (replace(plain, relative=relative) for relative in dict.fromkeys([*choices, ()]))
+    return [each for view in views for each in _with_and_without_glitches(view, train.x)]
+
+
+def _explained(levels: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each channel, the share of its level's variance that goes with the class or the targets."""
+    known = np.eye(y.max() + 1)[y] if y.ndim == 1 else np.column_stack([y, np.ones(len(y))])
+    centred = levels - levels.mean(axis=0)
+    return (known @ np.linalg.lstsq(known, centred)[0]).var(axis=0) / np.maximum(centred.var(axis=0), 1e-300)
 
 
 def quiet_view(view: Normalise, train: Windows) -> Normalise | None:
@@ -72,7 +79,7 @@ def quiet_view(view: Normalise, train: Windows) -> Normalise | None:
     # The very quietest needs no levels: it is told by having none.
     reach, whole = _QUIET_SPANS * typical[min(1, len(typical) - 1)], view.extremes(train.x)
     narrow = (reach > 0) & (4 * reach < np.ptp(whole, axis=0))
-    limits = np.where(narrow, [middle - reach, middle + reach], whole).astype(np.float32)
+    limits = np.where(narrow, [middle - reach, middle + reach], [[-np.inf], [np.inf]]).astype(np.float32)
     return replace(view, limits=limits) if narrow.any() else None
 
 
@@ -82,7 +89,7 @@ def _with_and_without_glitches(view: Normalise, windows: np.ndarray) -> list[Nor
         return [view]
     # Other channels are left to go beyond what was seen.
     unbounded = np.array([[-np.inf], [np.inf]], np.float32)
-    return [replace(view, limits=np.where((usual == whole).all(axis=0), unbounded, usual)), view]
+    return [view, replace(view, limits=np.where((usual == whole).all(axis=0), unbounded, usual))]
 
 
 def _held_out(train: Windows) -> np.ndarray:

@@ -6,10 +6,11 @@ from hil.data.dataset import Windows
 from hil.formats.report import Confusion, Quality
 from hil.formats.results import Miss
 from hil.graph.model import Model
-from hil.graph.task import probabilities
+from hil.graph.task import probabilities, spread_of_targets
 from hil.printable import printable
 
 _Z = 1.96
+_NARROW_TARGETS = 0.25
 _MOST_CONFUSIONS, _MOST_MISSES = 10, 5
 
 
@@ -22,7 +23,9 @@ def quality_of(model: Model, y: np.ndarray, exact: np.ndarray, scores: np.ndarra
         squares = np.square(answers - y, dtype=np.float64).mean(axis=1)
         margin = _Z * squares.std() / len(y) ** 0.5
         quality.interval = float(max(value**2 - margin, 0) ** 0.5), float((value**2 + margin) ** 0.5)
-        quality.guess = float(np.sqrt(y.var(axis=0, dtype=np.float64).mean()))
+        # For windows from one operating point, to know their mean would be no guess.
+        if (spread := spread_of_targets(y)) > _NARROW_TARGETS * model.target_spread:
+            quality.guess = spread
         return quality
     counts, right = np.bincount(y), np.bincount(y, answers == y)
     quality.interval, quality.guess = wilson(value, len(y)), float(counts.max() / len(y))

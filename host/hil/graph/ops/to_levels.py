@@ -116,8 +116,13 @@ class Normalise(FloatOperator):
     def quantize(self, *inputs: Sample) -> ToLevels:
         windows = inputs[0].exact
         low, high = self.extremes(windows).astype(np.float64)
+        headroom = np.full_like(low, _HEADROOM)
+        if self.limits is not None:
+            # Where the float network clips, its twin has to clip at the same value.
+            clips = np.isfinite(self.limits).all(axis=0)
+            (low, high), headroom[clips] = np.where(clips, self.limits, [low, high]), 1
         center = (low + high) / 2 if self.centred else np.broadcast_to(self.mean, low.shape)
-        reach = np.maximum(high - center, center - low) * _HEADROOM
+        reach = np.maximum(high - center, center - low) * headroom
         reach = np.where(reach > 0, reach, self.std)
         drift, relative = np.zeros_like(reach), list(self.relative)
         if relative:
