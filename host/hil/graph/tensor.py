@@ -16,6 +16,9 @@ LANE_LIMIT = 1 << 19
 SUM_LIMIT = 1 << 29
 """No sum may reach this. It leaves 32-bit code room for offsets, and fits a viper literal."""
 
+Axis = Literal["time", "channels"]
+AXES = {"time": 1, "channels": 2}
+
 
 class Shape(NamedTuple):
     length: int
@@ -24,6 +27,12 @@ class Shape(NamedTuple):
     @property
     def size(self) -> int:
         return self.length * self.channels
+
+    def along(self, axis: Axis) -> int:
+        return self.length if axis == "time" else self.channels
+
+    def resized(self, axis: Axis, count: int) -> "Shape":
+        return Shape(count, self.channels) if axis == "time" else Shape(self.length, count)
 
 
 @dataclass(frozen=True, eq=False)
