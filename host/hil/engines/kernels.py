@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from hil.errors import InputError
+from hil.graph.cells import SIGMOID
 from hil.graph.network import Node
 from hil.passes.arena import MemoryPlan
 
@@ -41,6 +42,10 @@ class Block(NamedTuple):
     """About how often one inference reads each byte."""
 
 
+def sigmoid_block(lookups: int) -> Block:
+    return Block("the sigmoid's table", SIGMOID.tobytes(), lookups / len(SIGMOID))
+
+
 class Weights:
     """Collects the blocks as an engine writes them."""
 
@@ -51,6 +56,14 @@ class Weights:
         """Returns the block's index in the directory."""
         self.blocks.append(Block(name, bytes(data), reads))
         return len(self.blocks) - 1
+
+    def shared(self, block: Block) -> int:
+        """The same, for a block that several layers may ask for."""
+        for index, known in enumerate(self.blocks):
+            if known.data == block.data:
+                self.blocks[index] = known._replace(reads=known.reads + block.reads)
+                return index
+        return self.add(*block)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,8 @@ def describe(graph: FloatGraph) -> list[LayerRow]:
         sliding, pooled = node.op.along_time, node.op.pooled
         first -= sliding.pad_left * jump
         last += (sliding.span - 1 - sliding.pad_left + (pooled - 1) * sliding.stride) * jump
+        if node.op.remembers:
+            first = min(first, last - graph.input_shape.length + 1)
         reach |= dict.fromkeys(node.outputs, (first, last, jump * sliding.stride * pooled))
         rows.append(
             LayerRow(

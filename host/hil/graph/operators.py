@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from hil.graph.pieces import Piece
 from hil.graph.sliding import Sliding
 from hil.graph.tensor import Shape, Tensor
 
@@ -41,6 +42,11 @@ class Operator(ABC):
         """How many of those steps give one step of output, by their maximum."""
         return 1
 
+    @property
+    def remembers(self) -> bool:
+        """Whether a step also depends on all the steps that were worked out before it."""
+        return False
+
     def macs(self, *inputs: Tensor) -> int:
         """Nominal multiply-accumulates, whatever a kernel skips."""
         return 0
@@ -54,6 +60,10 @@ class IntOperator(Operator):
     def fault(self) -> str | None:
         """Why no engine could compute it exactly, beyond its sums, as words that follow its name."""
         return None
+
+    def pieces(self, *inputs: Tensor) -> list[Piece]:
+        """If each level of its output is one of an input, or a function of one: which."""
+        return []
 
     @property
     def padding_level(self) -> int:
@@ -169,6 +179,14 @@ class FloatOperator(Operator):
 
     def with_pool(self, size: int) -> Self | None:
         """Itself with such a maximum after it fused in."""
+        return None
+
+    def as_steps(self, source: Tensor) -> range | None:
+        """The steps that it keeps, if that is all it does."""
+        return None
+
+    def keeping(self, steps: range, source: Tensor) -> Self | None:
+        """Itself, giving only those steps of its output."""
         return None
 
     def as_scores(self, source: Tensor, *, one_scale: bool) -> "FloatOperator | None":

@@ -55,6 +55,11 @@ def round_to_sums(layer: RealLayer, *, one_scale: bool) -> Rounded:
     return _round(layer, np.full_like(step, step.max()) if one_scale else step, 0, SUM_LIMIT)
 
 
+def round_at(layer: RealLayer, step: np.ndarray) -> Rounded:
+    """Round a layer at these steps, however large its sums get."""
+    return _round(layer, step, 0, limit=1)
+
+
 def _finest_step(layer: RealLayer, limit: int) -> np.ndarray:
     """The smallest weight step at which the weights fit int8 and the sums stay within `limit`."""
     low, high = product_range(layer.weights, layer.input_floor)

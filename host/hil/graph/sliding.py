@@ -30,6 +30,13 @@ class Sliding:
     def output_length(self, length: int) -> int:
         return (length + self.padding - self.span) // self.stride + 1
 
+    def keeping(self, steps: range, length: int) -> "Sliding | None":
+        """The sliding that gives only those of its steps, if less padding and a longer stride can."""
+        left = self.pad_left - steps[0] * self.stride
+        right = steps[-1] * self.stride + self.span - self.pad_left - length
+        kept = Sliding(self.size, self.stride * steps.step, self.dilation, left, max(right, 0))
+        return kept if left >= 0 and kept.output_length(length) == len(steps) else None
+
     def slide(self, x: np.ndarray, fill: float = 0) -> np.ndarray:
         """View `(N, T, C)` as the `(N, T_out, size, C)` samples under the kernel at each step."""
         if self.padding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hil.graph.network import IntGraph
+from hil.passes.nesting import View
 
 ALIGNMENT = 16
 
@@ -61,11 +62,12 @@ def plan_memory(
     pitches: Mapping[str, int] | None = None,
     zeros: Mapping[str, int] | None = None,
     scratch: Mapping[str, int] | None = None,
+    homes: Mapping[str, View] | None = None,
 ) -> MemoryPlan:
     """Give buffers that are never needed together the same bytes.
 
-    `pitches` and `zeros` are by tensor and `scratch` sizes by layer. Every tensor's first row and every
-    scratch space is aligned.
+    `pitches` and `zeros` are by tensor and `scratch` sizes by layer. Every scratch space is aligned, and so
+    is the first row of every tensor that has no home in another.
     """
     tensors: dict[str, Placement] = {}
     blocks: dict[tuple[str, str], tuple[int, range]] = {}
@@ -82,6 +84,11 @@ def plan_memory(
         tensors[name] = Placement(lead, length, channels, pitch, before, after, (zeros or {}).get(name, 0))
         life = range(born[name], max(readers, default=born[name]) + 1)
         blocks["tensor", name] = lead + (length + after) * pitch, life
+    outermost = {name: _outermost(name, homes or {}) for name in tensors}
+    for name, (whole, _) in outermost.items():
+        if name != whole:
+            (_, its), (size, life) = blocks.pop(("tensor", name)), blocks["tensor", whole]
+            blocks["tensor", whole] = size, range(min(life.start, its.start), max(life.stop, its.stop))
     for step, layer in enumerate(graph.layers):
         blocks["scratch", layer.name] = (scratch or {}).get(layer.name, 0), range(step, step + 1)
 
@@ -89,11 +96,18 @@ def plan_memory(
     return MemoryPlan(
         size,
         {
-            name: replace(place, offset=place.offset + starts["tensor", name])
-            for name, place in tensors.items()
+            name: replace(tensors[name], offset=starts["tensor", whole] + tensors[whole].offset + offset)
+            for name, (whole, offset) in outermost.items()
         },
         {layer.name: starts["scratch", layer.name] for layer in graph.layers},
     )
+
+
+def _outermost(name: str, homes: Mapping[str, View]) -> View:
+    offset = 0
+    while name in homes:
+        name, offset = homes[name].whole, offset + homes[name].offset
+    return View(name, offset)
 
 
 def _pack(blocks: dict[tuple[str, str], tuple[int, range]]) -> tuple[dict[tuple[str, str], int], int]:

@@ -1,4 +1,4 @@
-"""Folds stand-alone scales and ReLUs, as an import leaves them, into their neighbours."""
+"""Folds stand-alone scales, ReLUs and slices, as an import leaves them, into their neighbours."""
 
 from collections import Counter
 from dataclasses import replace
@@ -19,6 +19,9 @@ def simplify(graph: FloatGraph) -> FloatGraph:
                 fold(nodes, nodes[name], scale)
         if fold is _fold_back:
             _take_normalisation(nodes)
+    for node in graph.layers:
+        if node.op.as_steps(graph.sources(node)[0]):
+            _fold_steps(graph, nodes, nodes[node.name])
     last = list(nodes.values())[-1]
     if graph.task.activation == "none" and (linear := last.op.without_relu()):
         nodes[last.name] = replace(last, op=linear)
@@ -31,14 +34,14 @@ def _only_reader(nodes: Nodes, tensor: str) -> Node[FloatOperator] | None:
     return readers[0] if len(readers) == 1 else None
 
 
-def _absorb(nodes: Nodes, scaling: Node, into: Node, op: FloatOperator | None) -> None:
-    """Give a node the operator that includes the scale, if there is one, and take the scale out."""
+def _absorb(nodes: Nodes, folded: Node, into: Node, op: FloatOperator | None) -> None:
+    """Give a node the operator that includes another, if there is one, and take that other out."""
     if op is None:
         return
     nodes[into.name] = replace(into, op=op)
-    del nodes[scaling.name]
+    del nodes[folded.name]
     for node in list(nodes.values()):
-        inputs = tuple(scaling.inputs[0] if name in scaling.outputs else name for name in node.inputs)
+        inputs = tuple(folded.inputs[0] if name in folded.outputs else name for name in node.inputs)
         nodes[node.name] = replace(node, inputs=inputs)
 
 
@@ -59,6 +62,15 @@ def _fold_forward(nodes: Nodes, scaling: Node, scale: Scale) -> None:
         reader = _only_reader(nodes, reader.outputs[0])
     if reader:
         _absorb(nodes, scaling, reader, reader.op.preceded_by(scale))
+
+
+def _fold_steps(graph: FloatGraph, nodes: Nodes, node: Node[FloatOperator]) -> None:
+    """A node that only drops steps goes into the one before, which then does not work them out."""
+    tensor = node.inputs[0]
+    current = replace(graph, nodes=tuple(nodes.values()))
+    if _only_reader(nodes, tensor) and (steps := node.op.as_steps(current.tensors[tensor])):
+        maker = next(each for each in current.nodes if tensor in each.outputs)
+        _absorb(nodes, node, maker, maker.op.keeping(steps, current.sources(maker)[0]))
 
 
 def _take_normalisation(nodes: Nodes) -> None:

@@ -59,6 +59,13 @@ SCALAR = (
     _three("minu", "0110 0011", "min({s:u}, {t:u})"),
     _three("max", "0101 0011", "max({s:i}, {t:i})"),
     _three("movltz", "1010 0011", "{s} if {t} & 0x80000000 else {r}"),
+    _op(
+        "clamps",
+        "0011 0011 rrrr ssss iiii 0000",
+        "rsi",
+        "r = max(min({s:i}, (1 << {i}) - 1), -1 << {i})",
+        i=unsigned(4, start=7),
+    ),
     _op("neg", "0110 0000 rrrr 0000 tttt 0000", "rt", "r = -{t}"),
     _op("add.n", "rrrr ssss tttt 1010", "rst", "r = {s} + {t}"),
     _op("addi", "iiiiiiii 1100 ssss tttt 0010", "tsi", "t = {s} + {i}", i=signed(8)),

@@ -19,7 +19,7 @@ def check(model):
         for index, (offset, instruction) in enumerate(listing.items()):
             assert_capstone_agrees(code, offset, instruction)
             name, values = instruction.op.name, instruction.values
-            if name in BIAS:
+            if name in BIAS[1:]:
                 start = index - BIAS.index(name)
                 assert names[start : start + len(BIAS)] == BIAS
             if name.startswith("ee.vmulas") and "u" in values:

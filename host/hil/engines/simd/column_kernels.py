@@ -50,16 +50,6 @@ def _lane_images(bias: np.ndarray) -> np.ndarray:
     return np.pad(halves, ((0, 0), (0, 0), (0, 12))).reshape(len(bias), -1)
 
 
-def _spaced(lines: list[Line]) -> list[Line]:
-    """Espressif's kernels never multiply into ACCX right after another instruction on it, so nor do these."""
-    spaced: list[Line] = []
-    for line in lines:
-        if spaced and "accx" in line[0] and "accx" in spaced[-1][0]:
-            spaced.append(("nop",))
-        spaced.append(line)
-    return spaced
-
-
 class _ColumnKernel(Kernel, ABC):
     width: int
     """Bytes from one column's output to the next one's."""
@@ -204,7 +194,7 @@ class DotKernel(_ColumnKernel):
             (4, 0) if sums.target is None else (1, row_pitch(sums.channels) * (sums.length > 1))
         )
         window = products.pairs(asm, tiling, self._advance, [("ee.zero.accx",)], "accx")
-        window = replace(window, lines=_spaced(window.lines))
+        window = replace(window, lines=products.spaced(window.lines))
         with self._columns(window, tiling.bias[:, 0], None) as rewind, asm.repeat(tiling.steps):
             if sums.pool > 1:
                 asm.constant(BEST_SUM, -2 * SUM_LIMIT)

@@ -8,7 +8,7 @@ import numpy as np
 from hil.engines.kernels import Kernels, Refusal, Weights, lowering
 from hil.engines.simd.entry import Entry, only_if, point_at_block, return_none
 from hil.engines.simd.input_code import emit_load, input_table
-from hil.engines.simd.lowerings import LOWERINGS
+from hil.engines.simd.lowerings import LOWERINGS, SCRATCH_BYTES
 from hil.engines.simd.padding import fill_padding
 from hil.engines.simd.placed import Kernel, Layer
 from hil.engines.simd.registers import (
@@ -19,6 +19,7 @@ from hil.engines.simd.registers import (
     LAST_SLOT,
     SCORES_SLOT,
     SCRATCH,
+    SHARED,
     STREAM,
     SUM,
 )
@@ -26,6 +27,7 @@ from hil.engines.simd.sums import LANES, row_pitch
 from hil.graph.network import IntGraph
 from hil.graph.tensor import INPUT
 from hil.passes.arena import MemoryPlan, aligned, plan_memory
+from hil.passes.nesting import Views, find_views
 from hil.program import DIRECTORY_ENTRY_BYTES
 from hil.xtensa.assembler import Assembler, Item, cycles, size
 from hil.xtensa.isa import STACK_POINTER
@@ -52,11 +54,14 @@ def _load(arena, directory, window, kind):
 
 def generate(graph: IntGraph, probes: np.ndarray) -> Iterator[Kernels]:
     pitches = {name: row_pitch(shape.channels) for name, shape in graph.shapes.items()}
-    plan = plan_memory(graph, pitches=pitches)
+    needs = ((node, SCRATCH_BYTES.get(type(node.op))) for node in graph.layers)
+    scratch = {node.name: need(node.op) for node, need in needs if need}
+    views = find_views(graph, pitches, {}, LANES)
+    plan = plan_memory(graph, pitches=pitches, scratch=scratch, homes=views.homes)
     for unroll_bytes in _UNROLL_BYTES:
         weights = Weights()
         scale = weights.add("the input's scale", input_table(graph.conversion), reads=1)
-        bodies, kernels = _layers(graph, plan, weights, unroll_bytes)
+        bodies, kernels = _layers(graph, plan, views, weights, unroll_bytes)
         if (code_bytes := sum(map(size, bodies))) > CODE_BUDGET:
             continue
         arena_bytes = aligned(max(plan.size, *(kernel.reach for kernel in kernels)))
@@ -78,12 +83,12 @@ def generate(graph: IntGraph, probes: np.ndarray) -> Iterator[Kernels]:
 
 
 def _layers(
-    graph: IntGraph, plan: MemoryPlan, weights: Weights, unroll_bytes: int
+    graph: IntGraph, plan: MemoryPlan, views: Views, weights: Weights, unroll_bytes: int
 ) -> tuple[list[list[Item]], list[Kernel]]:
     """Each layer's code and kernel. Their data is added to `weights`."""
     bodies, kernels = [], []
     for node in graph.layers:
-        layer, op = Layer(graph, node, plan, unroll_bytes), node.op
+        layer, op = Layer(graph, node, plan, views.moves[node.name], unroll_bytes), node.op
         kernel = min(lowering(LOWERINGS, node, "simd")(layer), key=_price, default=None)
         if kernel is None:
             raise Refusal(f"The sums of {node.name} are too large for the simd engine. Use --engine viper.")
@@ -91,6 +96,8 @@ def _layers(
         fills = [fill_padding(padding, place, op.along_time, op.padding_level) for place in layer.sources]
         if data := b"".join([*fills, kernel.data]):
             point_at_block(start, STREAM, DIRECTORY, weights.add(node.name, data, kernel.reads))
+        if kernel.shared:
+            point_at_block(start, SHARED, DIRECTORY, weights.shared(kernel.shared))
         bodies.append(start.items + padding.items + kernel.asm.items)
         kernels.append(kernel)
     return bodies, kernels

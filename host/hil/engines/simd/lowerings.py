@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from hil.engines.simd import tiling
 from hil.engines.simd.column_kernels import DotKernel, VectorKernel
-from hil.engines.simd.lookup_code import lookup
+from hil.engines.simd.move_code import moves
+from hil.engines.simd.multiply_code import multiply
 from hil.engines.simd.placed import Kernel, Layer
+from hil.engines.simd.recurrent_code import recurrent, scratch_bytes
 from hil.engines.simd.sums import LANES, Sums
 from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
+from hil.graph.ops.concat import IntConcat
 from hil.graph.ops.conv import IntConv, IntScores
 from hil.graph.ops.lookup import IntLookup
 from hil.graph.ops.max_pool import IntMaxPool
+from hil.graph.ops.multiply import IntMultiply
+from hil.graph.ops.recurrent import IntRecurrent
+from hil.graph.ops.slice import IntSlice
 from hil.graph.summing import Summing
 from hil.graph.tensor import LANE_LIMIT
 
@@ -89,8 +96,14 @@ def _kernels(layer: Layer, sums: Sums) -> Iterator[Kernel]:
 LOWERINGS: dict[type, Callable[[Layer], Iterator[Kernel]]] = {
     IntAdd: _add,
     IntAverage: _average,
+    IntConcat: moves,
     IntConv: _convolution,
-    IntLookup: lookup,
+    IntLookup: moves,
     IntMaxPool: _max_pool,
+    IntMultiply: multiply,
+    IntRecurrent: recurrent,
     IntScores: _convolution,
+    IntSlice: moves,
 }
+SCRATCH_BYTES: dict[type, Callable[[Any], int]] = {IntMultiply: lambda _: LANES, IntRecurrent: scratch_bytes}
+"""For the operators whose kernels need working space."""

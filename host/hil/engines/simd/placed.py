@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from hil.engines.kernels import Block
 from hil.engines.simd.registers import COUNTERS, SCRATCH
 from hil.graph.network import IntGraph, Node
 from hil.graph.operators import IntOperator
+from hil.graph.pieces import Piece
 from hil.passes.arena import MemoryPlan, Placement
 from hil.xtensa.assembler import Assembler
 
@@ -17,6 +19,8 @@ class Layer(Generic[Op]):
     graph: IntGraph
     node: Node[Op]
     plan: MemoryPlan
+    moves: list[Piece]
+    """What it has to copy, if it only moves levels about."""
     unroll_bytes: int
     """How much code a loop may be unrolled to."""
 
@@ -29,6 +33,10 @@ class Layer(Generic[Op]):
         """None stands for the scores."""
         return [self.plan.tensors.get(name) for name in self.node.outputs]
 
+    @property
+    def scratch(self) -> int:
+        return self.plan.scratch[self.node.name]
+
 
 class Kernel:
     """One way to compute a layer. `asm.items` is the code, which finds `STREAM` pointing at `data`.
@@ -37,6 +45,7 @@ class Kernel:
     """
 
     form: str
+    shared: Block | None = None
 
     def __init__(self, unroll_bytes: int, reads: float) -> None:
         self.asm = Assembler(SCRATCH, COUNTERS, unroll_bytes)

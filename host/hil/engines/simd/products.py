@@ -58,8 +58,18 @@ def fetches(asm: Assembler, tiling: Tiling, advance: int) -> list[list[Line]]:
     return result
 
 
-def _weave(first: list[Line], second: list[Line]) -> list[Line]:
+def weave(first: list[Line], second: list[Line]) -> list[Line]:
     return [line for line in chain.from_iterable(zip_longest(first, second)) if line]
+
+
+def spaced(lines: list[Line]) -> list[Line]:
+    """Espressif's kernels never multiply into ACCX right after another instruction on it, so nor do these."""
+    result: list[Line] = []
+    for line in lines:
+        if result and "accx" in line[0] and "accx" in result[-1][0]:
+            result.append(("nop",))
+        result.append(line)
+    return result
 
 
 def _pipeline(loads: list[list[Line]], start: list[Line], work: list[list[Line]]) -> list[Line]:
@@ -69,7 +79,7 @@ def _pipeline(loads: list[list[Line]], start: list[Line], work: list[list[Line]]
     for following, these in zip([*loads[1:], []], work, strict=True):
         # With one multiplication to spare, it goes where the funnel would wait for its load.
         early = len(following) - 2 if funnels and following else 0
-        lines += following[:early] + _weave(following[early:], these)
+        lines += following[:early] + weave(following[early:], these)
     return lines
 
 

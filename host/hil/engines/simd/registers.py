@@ -10,6 +10,9 @@ SCRATCH, SUM, BEST_SUM = 8, 9, 10
 COUNTERS = (11, 12, 13, 14, 15)
 """Enough for columns, steps and pooling, and two levels of loop over the taps."""
 
+SHARED = COUNTERS[-1]
+"""A kernel that asks for a shared block finds its address here, and has one counter fewer."""
+
 # Vector registers
 INPUTS = (0, 1)
 FACTORS = (2, 3)

@@ -11,7 +11,7 @@ from hil.engines.kernels import Kernels, Weights, lowering
 from hil.engines.viper.choose import choices
 from hil.engines.viper.forms import FORMS, TEXTBOOK, Forms
 from hil.engines.viper.input_function import load_functions
-from hil.engines.viper.site import Kernel, Site, sites
+from hil.engines.viper.site import Kernel, Site, sites, stored_zeros, views
 from hil.engines.viper.source import Source, block_address, plus
 from hil.graph.network import IntGraph
 from hil.graph.tensor import HIGHEST, INPUT
@@ -40,17 +40,23 @@ def assemble(layers: list[Site], kernels: list[Kernel]) -> Kernels:
     graph, pairs = layers[0].graph, list(zip(layers, kernels, strict=True))
     plan = plan_memory(
         graph,
-        zeros={name: -tensor.floor for name, tensor in graph.tensors.items()},
+        zeros=stored_zeros(graph),
+        homes=views(graph).homes,
         scratch={site.node.name: kernel.stage_bytes for site, kernel in pairs},
     )
     weights = Weights()
     functions = load_functions(graph.conversion, plan.tensors[INPUT], weights)
-    shared = _clamp_table([site for site, kernel in pairs if _uses(kernel.parts[0], "clamp")], weights)
+    clamping = [site for site, kernel in pairs if any(_uses(part, "clamp") for part in kernel.parts[:1])]
+    clamp = _clamp_table(clamping, weights)
     calls = []
     for index, (site, kernel) in enumerate(pairs):
-        addresses = _addresses(site, plan) | shared
+        if not kernel.parts:
+            continue
+        addresses = _addresses(site, plan) | clamp
+        if kernel.shared:
+            addresses["shared"] = block_address(weights.shared(kernel.shared))
         if kernel.table:
-            block = weights.add(site.node.name, kernel.table, reads=site.target.length * site.pool)
+            block = weights.add(site.node.name, kernel.table, reads=site.passes)
             addresses["table"] = block_address(block)
         scores = graph.output in site.node.outputs
         calls.append(f"    if first <= {index} and last > {index}:")

@@ -5,15 +5,21 @@ from collections.abc import Callable, Iterator
 from hil.engines.viper import channelwise
 from hil.engines.viper.baked import MAX_STAGED_TAPS, baked, baked_pairs
 from hil.engines.viper.choose import CODE_BUDGET
-from hil.engines.viper.lookup_kernel import lookup
+from hil.engines.viper.move_kernel import moves
+from hil.engines.viper.multiply_kernel import multiply
+from hil.engines.viper.recurrent_kernel import recurrent
 from hil.engines.viper.site import Kernel, Site
 from hil.engines.viper.tabled import MAX_BLOCK, Lanes, block_table_bytes, tabled
 from hil.engines.viper.textbook import textbook
 from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
+from hil.graph.ops.concat import IntConcat
 from hil.graph.ops.conv import IntConv, IntScores
 from hil.graph.ops.lookup import IntLookup
 from hil.graph.ops.max_pool import IntMaxPool
+from hil.graph.ops.multiply import IntMultiply
+from hil.graph.ops.recurrent import IntRecurrent
+from hil.graph.ops.slice import IntSlice
 
 Forms = dict[type, Callable[[Site], Iterator[Kernel]]]
 
@@ -46,10 +52,14 @@ def _convolutions(site: Site[IntConv]) -> Iterator[Kernel]:
 FORMS: Forms = {
     IntAdd: channelwise.add,
     IntAverage: channelwise.average,
+    IntConcat: moves,
     IntConv: _convolutions,
-    IntLookup: lookup,
+    IntLookup: moves,
     IntMaxPool: channelwise.max_pool,
+    IntMultiply: multiply,
+    IntRecurrent: recurrent,
     IntScores: _convolutions,
+    IntSlice: moves,
 }
 TEXTBOOK: Forms = {IntConv: textbook, IntScores: textbook}
 """What the baselines have in place of those."""

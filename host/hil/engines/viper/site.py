@@ -2,7 +2,7 @@
 
 The arena holds unsigned bytes, because viper loads no others: signed levels are stored plus 128.
 A kernel's body finds its inputs at the addresses `source`, `source1`, ..., its outputs at `target`,
-`target1`, ..., and the rest at `stage`, `table` and `clamp`.
+`target1`, ..., and the rest at `stage`, `table`, `shared` and `clamp`.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from hil.engines.kernels import Block
 from hil.engines.viper.source import Source, element, plus
 from hil.graph.network import IntGraph, Node
 from hil.graph.operators import IntOperator
@@ -20,6 +21,7 @@ from hil.graph.ops.conv import IntConv
 from hil.graph.sliding import Sliding
 from hil.graph.summing import Summing
 from hil.graph.tensor import HIGHEST, INPUT, Shape, Tensor
+from hil.passes.nesting import Views, find_views
 
 Op = TypeVar("Op", bound=IntOperator, covariant=True)
 
@@ -46,7 +48,7 @@ class Kernel(NamedTuple):
 
     @property
     def largest_part(self) -> int:
-        return max(part.code_bytes for part in self.parts)
+        return max((part.code_bytes for part in self.parts), default=0)
 
     @property
     def executed(self) -> float:
@@ -95,6 +97,11 @@ class Site(Generic[Op]):
         return self.op.pooled
 
     @property
+    def passes(self) -> int:
+        """How often it goes through its weights."""
+        return self.source.length if self.op.remembers else self.target.length * self.pool
+
+    @property
     def step(self) -> int:
         """Bytes from one window to the next."""
         return self.sliding.stride * self.source.channels
@@ -121,6 +128,14 @@ class Site(Generic[Op]):
         end = (sliding.pad_left + self.source.length) * channels
         code.fill(plus("source", end), sliding.pad_right * channels, byte)
         return code
+
+
+def stored_zeros(graph: IntGraph) -> dict[str, int]:
+    return {name: -tensor.floor for name, tensor in graph.tensors.items()}
+
+
+def views(graph: IntGraph) -> Views:
+    return find_views(graph, {}, stored_zeros(graph))
 
 
 def sites(graph: IntGraph, probes: np.ndarray) -> list[Site]:
@@ -206,6 +221,5 @@ class Sweep:
                     code.add(f"a = {top}")
                 code.store("y", index, "a")
             return
-        with code.block(f"if a & {~top}:", 0.5 if op.relu else 0):
-            code.add(f"a = ((a >> 31) ^ -1) & {top}")
+        code.clamp(top, 0.5 if op.relu else 0)
         code.store("y", index, "a")

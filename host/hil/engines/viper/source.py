@@ -109,6 +109,11 @@ class Source:
     def store(self, address: str, index: int, value: str, size: int = 1) -> None:
         self.add(f"{element(address, index, size)} = {value}")
 
+    def clamp(self, top: int, share: float) -> None:
+        """Bring `a` within 0 to `top`, one below a power of 2. About `share` of the values are not."""
+        with self.block(f"if a & {~top}:", share):
+            self.add(f"a = ((a >> 31) ^ -1) & {top}")
+
     def fill(self, address: str, count: int, byte: int) -> None:
         """Set `count` bytes. Overwrites both registers."""
         if not count:

@@ -4,8 +4,52 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hil.graph.operators import FloatOperator, IntOperator, Sample
-from hil.graph.tensor import AXES, Axis, Shape, Tensor
+from hil.graph.operators import Example, FloatOperator, IntOperator, Sample
+from hil.graph.pieces import Piece
+from hil.graph.tensor import AXES, HIGHEST, LOWEST, Axis, Shape, Tensor, levels
+
+_GAIN_BITS = 15
+_UNCHANGED = 1 << _GAIN_BITS
+
+
+def _joined(axis: Axis, inputs: tuple[Tensor, ...]) -> Shape:
+    return inputs[0].shape.resized(axis, sum(each.shape.along(axis) for each in inputs))
+
+
+def _rescaled(values: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    return (values * gains + _UNCHANGED // 2 >> _GAIN_BITS).astype(np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class IntConcat(IntOperator):
+    """A channel has one scale for all its steps, so joining in time brings the inputs to the coarsest."""
+
+    kind = "int_concat"
+    axis: Axis
+    scale: np.ndarray
+    gains: tuple[np.ndarray, ...]
+    """For each input, int32 `(C,)` from 0 to 2**15, which stands for 1."""
+
+    def outputs(self, *inputs: Tensor) -> list[Tensor]:
+        return [levels(_joined(self.axis, inputs), self.scale, unsigned=not any(x.floor for x in inputs))]
+
+    def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        parts = [_rescaled(*pair) for pair in zip(inputs, self.gains, strict=True)]
+        return [np.concatenate(parts, AXES[self.axis])]
+
+    def pieces(self, *inputs: Tensor) -> list[Piece]:
+        pieces, start = [], 0
+        for index, (each, gains) in enumerate(zip(inputs, self.gains, strict=True)):
+            changes = (gains != _UNCHANGED).any()
+            table = _rescaled(np.arange(LOWEST, HIGHEST + 1), gains[:, None]) if changes else None
+            corner = Shape(0, 0).resized(self.axis, start)
+            pieces.append(Piece(index, range(each.shape.length), range(each.shape.channels), *corner, table))
+            start += each.shape.along(self.axis)
+        return pieces
+
+    def fault(self) -> str | None:
+        gains = np.concatenate(self.gains)
+        return "has a gain outside 0 to 1" if gains.min() < 0 or gains.max() > _UNCHANGED else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,18 +58,23 @@ class Concat(FloatOperator):
     axis: Axis
 
     def outputs(self, *inputs: Tensor) -> list[Tensor]:
-        total = sum(each.shape.along(self.axis) for each in inputs)
-        return [Tensor(inputs[0].shape.resized(self.axis, total))]
+        return [Tensor(_joined(self.axis, inputs))]
 
     def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return [np.concatenate(inputs, AXES[self.axis])]
 
-    def quantize(self, *inputs: Sample) -> IntOperator:
-        raise NotImplementedError
+    def quantize(self, *inputs: Sample) -> IntConcat:
+        steps = [each.tensor.step for each in inputs]
+        if self.axis == "channels":
+            gains = tuple(np.full(len(step), _UNCHANGED, np.int32) for step in steps)
+            return IntConcat(self.axis, np.concatenate(steps), gains)
+        scale = np.max(steps, axis=0)
+        gains = tuple(np.rint(step / scale * _UNCHANGED).astype(np.int32) for step in steps)
+        return IntConcat(self.axis, scale, gains)
 
     def title(self, *inputs: Tensor) -> str:
         return "concat"
 
     @classmethod
-    def example(cls, rng: np.random.Generator, shape: Shape) -> None:
-        return None
+    def example(cls, rng: np.random.Generator, shape: Shape) -> Example:
+        return Example(cls("time" if rng.integers(2) else "channels"), inputs=int(rng.integers(2, 4)))

@@ -222,6 +222,10 @@ class Conv(_Correlation, FloatOperator):
     def with_pool(self, size: int) -> Self:
         return replace(self, pool=self.pool * size)
 
+    def keeping(self, steps: range, source: Tensor) -> Self | None:
+        sliding = self.sliding.keeping(steps, source.shape.length)
+        return replace(self, sliding=sliding) if sliding and self.pool == 1 else None
+
     def as_scores(self, source: Tensor, *, one_scale: bool) -> "Scores | None":
         dense = self.sliding.output_length(source.shape.length) == 1 and self.groups == 1 and not self.relu
         return Scores(self.weight, self.bias, self.sliding, one_scale=one_scale) if dense else None

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hil.graph.operators import Example, FloatOperator, IntOperator, Sample
+from hil.graph.pieces import Piece
 from hil.graph.summing import peaks, reach
 from hil.graph.task import activate
 from hil.graph.tensor import HIGHEST, LOWEST, Shape, Tensor, levels
@@ -56,6 +57,10 @@ class IntLookup(IntOperator):
 
     def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return [self.table[np.arange(len(self.table)), inputs[0].astype(np.intp) - LOWEST]]
+
+    def pieces(self, *inputs: Tensor) -> list[Piece]:
+        length, channels = inputs[0].shape
+        return [Piece(0, range(length), range(channels), table=self.table)]
 
     @property
     def weight_bytes(self) -> int:

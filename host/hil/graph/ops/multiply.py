@@ -4,8 +4,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hil.graph.operators import FloatOperator, IntOperator, Sample
-from hil.graph.tensor import Shape, Tensor
+from hil.graph.operators import Example, FloatOperator, IntOperator, Sample
+from hil.graph.summing import peaks, reach
+from hil.graph.tensor import HIGHEST, LOWEST, Shape, Tensor, levels
+
+_LONGEST_SHIFT = 7
+"""It brings any product within a level of int8."""
+
+
+@dataclass(frozen=True, eq=False)
+class IntMultiply(IntOperator):
+    """The product of the levels, shifted right to the nearest and clamped."""
+
+    kind = "int_multiply"
+    shift: int
+
+    @property
+    def rounding(self) -> int:
+        return 1 << self.shift >> 1
+
+    def outputs(self, *inputs: Tensor) -> list[Tensor]:
+        first, second = inputs
+        scale = first.step * second.step * 2.0**self.shift
+        return [levels(max(first.shape, second.shape), scale, unsigned=not (first.floor or second.floor))]
+
+    def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        products = inputs[0].astype(np.int32) * inputs[1]
+        return [np.clip(products + self.rounding >> self.shift, LOWEST, HIGHEST).astype(np.int8)]
+
+    def fault(self) -> str | None:
+        return None if 0 <= self.shift <= _LONGEST_SHIFT else f"has a shift outside 0 to {_LONGEST_SHIFT}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +46,14 @@ class Multiply(FloatOperator):
     def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return [inputs[0] * inputs[1]]
 
-    def quantize(self, *inputs: Sample) -> IntOperator:
-        raise NotImplementedError
+    def quantize(self, *inputs: Sample) -> IntMultiply:
+        products = inputs[0].levels.astype(np.int32) * inputs[1].levels
+        widest = reach(peaks(products, relu=False), products[..., 0].size).max()
+        return IntMultiply(int(np.clip(np.ceil(np.log2(widest / HIGHEST)), 0, _LONGEST_SHIFT)))
 
     def title(self, *inputs: Tensor) -> str:
         return "multiply"
 
     @classmethod
-    def example(cls, rng: np.random.Generator, shape: Shape) -> None:
-        return None
+    def example(cls, rng: np.random.Generator, shape: Shape) -> Example:
+        return Example(cls(), inputs=2)
