@@ -2,57 +2,14 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hil.engines.build import build_program
-from hil.graph.task import activate
-from hil.graph.tensor import INPUT
-from hil.importers.onnx.onnx_graph import load_onnx, read_onnx
-from hil.passes.quantize import quantize
-from hil.targets.emu import Emu
-from support.driving import driver
-from support.graphs import hard_levels
-from support.onnx_models import OnnxBuilder
+from hil.importers.imported import read_network
+from support.onnx_models import OnnxBuilder, checked, names
 
 pytestmark = pytest.mark.slow
-
-
-def check_engines(graph):
-    model = quantize(graph, np.random.default_rng(0).standard_normal((32, *graph.input_shape), np.float32))
-    levels = hard_levels(model, count=1)[:2]
-    for engine in ("viper", "simd"):
-        target = Emu()
-        target.load(build_program(model, engine))
-        given_scores = [result.scores for result in driver(target).infer(levels)]
-        np.testing.assert_array_equal(given_scores, model.quantized.scores(levels, INPUT))
-
-
-def checked(path, on_engines=True, **hints):
-    """Import the file, and require onnxruntime's outputs from it."""
-    graph, layout = model = load_onnx(path, **hints)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(path, options)
-    source = session.get_inputs()[0]
-    batch = source.shape[0] if isinstance(source.shape[0], int) else 3
-    windows = np.random.default_rng(1).standard_normal((batch, *graph.input_shape), np.float32)
-    shape = [batch, *(size if isinstance(size, int) else -1 for size in source.shape[1:])]
-    given = (windows if layout == "ntc" else windows.swapaxes(1, 2)).reshape(shape)
-    expected = session.run(None, {source.name: given})[0].reshape(batch, -1)
-    np.testing.assert_allclose(
-        activate(graph.scores(windows), graph.task.activation), expected, atol=1e-4, rtol=0
-    )
-    if on_engines:
-        check_engines(graph)
-    return model
-
-
-def names(graph):
-    return [layer.name for layer in graph.layers]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +31,8 @@ def test_batch_norm_and_late_relu_fold_into_the_convolution(tmp_path, batch):
     net("Dropout")
     net.dense(40, 5)
     net("Softmax")
-    graph, layout = checked(net.save(tmp_path))
+    model = checked(net.save(tmp_path))
+    graph, layout = model.graph, model.layout
     assert (names(graph), layout, graph.task.activation) == (["conv1", "pool1", "dense1"], "nct", "softmax")
     assert (
         graph.task.labels == ()
@@ -96,7 +54,8 @@ def test_keras_style_conv2d_with_as_many_steps_as_channels(tmp_path, kernel):
     net("MatMul", net.random(24, 1))
     net("Add", net.random(1))
     net("Sigmoid")
-    graph, layout = checked(net.save(tmp_path))
+    model = checked(net.save(tmp_path))
+    graph, layout = model.graph, model.layout
     assert (names(graph), layout, graph.task.activation) == (["conv1", "dense1"], "ntc", "sigmoid")
 
 
@@ -111,7 +70,7 @@ def test_a_tensor_with_two_readers_is_not_changed_by_folding(tmp_path):
     net("GlobalAveragePool")
     net.dense(4, 2)
     net("Relu")
-    graph, _ = checked(net.save(tmp_path))
+    graph = checked(net.save(tmp_path)).graph
     assert names(graph) == ["conv1", "scale1", "conv2", "add1", "pool1", "dense1"]
     assert graph.task.activation == "relu" and not graph.layers[-1].op.relu
 
@@ -134,7 +93,7 @@ def test_normalisation_of_the_raw_input_becomes_mean_and_std(tmp_path):
     net("Transpose", perm=[0, 2, 1])
     net.conv(3, 2, 3, pads=[1, 1])
     net.dense(30, 2)
-    graph, _ = checked(net.save(tmp_path))
+    graph = checked(net.save(tmp_path)).graph
     np.testing.assert_allclose(
         [graph.normalisation.mean, graph.normalisation.std], [[5, -3], [2, 3]], rtol=1e-6
     )
@@ -160,7 +119,8 @@ def test_flat_input_that_the_model_reshapes(tmp_path):
     net("Flatten")
     net.batch_norm(60)
     net.dense(60, 2)
-    graph, layout = checked(net.save(tmp_path))
+    model = checked(net.save(tmp_path))
+    graph, layout = model.graph, model.layout
     assert (graph.input_shape, layout, names(graph)) == ((12, 3), "ntc", ["conv1", "dense1"])
 
 
@@ -189,7 +149,7 @@ def test_external_weights_and_the_layout_notice(tmp_path, caplog):
     path = tmp_path / "split.onnx"
     onnx.save(net.model(), path, save_as_external_data=True, location="split.onnx.data", size_threshold=0)
     with caplog.at_level("INFO", "hil"):
-        assert read_onnx(path).parameters == checked(path).graph.parameters == 21 + 44
+        assert read_network(path).graph.parameters == checked(path).graph.parameters == 21 + 44
     assert "(N, C, T)" in caplog.text
 
 
@@ -259,12 +219,12 @@ def test_average_pool_edges_before_a_dense_layer(tmp_path, count_include_pad, pa
     assert names(checked(net.save(tmp_path)).graph) == ["pool1", "dense1"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "attributes"), [("Tanh", {}), ("LeakyRelu", {}), ("LeakyRelu", {"alpha": 0.3})]
-)
-def test_a_function_of_one_value(tmp_path, kind, attributes):
-    net = OnnxBuilder([1, 2, 12])
-    net.conv(4, 2, 3)
-    net(kind, **attributes)
-    net.dense(40, 3)
-    assert names(checked(net.save(tmp_path)).graph) == ["conv1", "activation1", "dense1"]
+def test_constants_that_are_listed_as_inputs(tmp_path):
+    net = OnnxBuilder([1, 2, 9])
+    net.conv(3, 2, 3)
+    net.dense(21, 2)
+    model = net.model()
+    for name, shape in [(tensor.name, tensor.dims) for tensor in net.constants]:
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+    onnx.save(model, tmp_path / "listed.onnx")
+    assert names(checked(tmp_path / "listed.onnx", on_engines=False).graph) == ["conv1", "dense1"]

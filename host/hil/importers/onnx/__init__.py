@@ -1,1 +1,1 @@
-"""ONNX. `operator_table.py` has a row for each of its operators."""
+"""ONNX. `onnx_table.py` has a row for each of its operators."""

@@ -1,0 +1,1 @@
+"""What the importers share: how layouts, functions and windows in another format become layers."""
