@@ -59,7 +59,7 @@ class Fitted:
 def load_model(source: PathLike | CNN1DConfig, *, seed: int = 0, data: Dataset | None = None) -> Model:
     """Open a model file. A config or its `.toml` gets random weights, and any shape it lacks from `data`."""
     if not isinstance(source, CNN1DConfig):
-        if Path(source).suffix.lower() == ".onnx":
+        if Path(source).suffix.lower() in (".onnx", ".tflite"):
             raise InputError(f"Quantize {source} first: hil import {source} --data DATA -o model.npz")
         if Path(source).suffix.lower() != ".toml":
             return read_model(source)
