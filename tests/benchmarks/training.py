@@ -31,6 +31,14 @@ RUL = {
     "pool_size": 1,
     "global_pool": "avg",
 }
+RUL_RECURRENT = RUL | {
+    "filters": [32, 32, 32],
+    "batch_norm": True,
+    "global_pool": None,
+    "recurrent_units": 24,
+    "bidirectional": True,
+    "fc_units": 0,
+}
 
 
 def torch_layers(config, network):
@@ -49,6 +57,9 @@ def torch_layers(config, network):
         layers += [("MaxPool1d", (block.pool,))] * (block.pool > 1)
         layers += [("BatchNorm1d", (block.filters,))] * config.batch_norm
         layers.append(("ReLU", (True,)))
+    for directions in config.recurrents:
+        op = next(iter(directions.values()))
+        layers.append((op.cell.upper(), (op.input_weight.shape[1], op.units, len(directions), op.every_step)))
     if config.global_pool:
         layers.append((f"Adaptive{config.global_pool.title()}Pool1d", (1,)))
     layers.append(("Flatten", ()))
@@ -56,14 +67,44 @@ def torch_layers(config, network):
     for units in config.dense_units:
         layers += [("Linear", (features, units)), ("ReLU", (True,))]
         features = units
-    return layers[:-1], [s.weight.value.swapaxes(1, 2).copy() for s in network.stages if hasattr(s, "weight")]
+    weights = [s.weight.value.swapaxes(1, 2).copy() for s in network.stages if hasattr(s, "sliding")]
+    states = [
+        [
+            array
+            for op in s.trained()
+            for array in (op.input_weight, op.state_weight, op.input_bias, op.state_bias)
+        ]
+        for s in network.stages
+        if hasattr(s, "trained")
+    ]
+    return layers[:-1], weights, states
 
 
-def torch_stepper(layers, weights, classifies, adamw):
+def torch_module(name, arguments, states):
+    import torch
+
+    if name not in ("LSTM", "GRU"):
+        return getattr(torch.nn, name)(*arguments)
+    inputs, units, directions, every_step = arguments
+
+    class Recurrent(getattr(torch.nn, name)):
+        def forward(self, x):
+            steps, final = super().forward(x.permute(2, 0, 1))
+            final = final[0] if name == "LSTM" else final
+            return steps.permute(1, 2, 0) if every_step else final.transpose(0, 1).flatten(1)
+
+    module = Recurrent(inputs, units, bidirectional=directions == 2)
+    for parameter, values in zip(module.parameters(), next(states), strict=True):
+        parameter.data = torch.from_numpy(values).clone()
+    return module
+
+
+def torch_stepper(layers, weights, states, classifies, adamw):
     import torch
 
     torch.set_num_threads(1)
-    model = torch.nn.Sequential(*(getattr(torch.nn, name)(*arguments) for name, arguments in layers))
+    states = iter(states)
+    model = torch.nn.Sequential(*(torch_module(name, arguments, states) for name, arguments in layers))
     weighted = [m for m in model if isinstance(m, torch.nn.Conv1d | torch.nn.Linear)]
     for module, weight in zip(weighted, weights, strict=True):
         module.weight.data = torch.from_numpy(weight).reshape(module.weight.shape).clone()
@@ -139,12 +180,16 @@ def compare_steps(folder):
     from hil.graph.config import CNN1DConfig
     from hil.train.trainer import Trainer
 
-    cases = {"FordA": load(folder, "FordA"), "rul.toml": (load(folder, "cmapss")[0], CNN1DConfig(**RUL))}
+    engines, _ = load(folder, "cmapss")
+    cases = {"FordA": load(folder, "FordA"), "rul.toml": (engines, CNN1DConfig(**RUL))}
+    for cell in "lstm", "gru":
+        cases[f"three convolutions and a bi{cell}"] = engines, CNN1DConfig(**RUL_RECURRENT, recurrent=cell)
     for name, (data, config) in cases.items():
         ours, theirs, *_ = recorded_training(data, config, steps=200)
         our_step, (_, torch_step) = Trainer(config, seed=0).step, torch_stepper(*torch_network(config))
         with threadpool_limits(1):
-            for step in range(3):
+            # PyTorch learns two biases where one would do, so its recurrent layers go their own way.
+            for step in range(1 if config.recurrent else 3):
                 np.testing.assert_allclose(
                     our_step(*ours[step]), torch_step(*theirs[step]).detach(), atol=1e-3
                 )

@@ -46,6 +46,13 @@ def test_padding(keys, pads, length):
         ({"fc_units": True}, "whole number"),
         ({"batch_norm": "yes"}, "true or false"),
         ({"global_pool": "mean"}, '"avg" or "max"'),
+        ({"recurrent": "rnn"}, '"lstm" or "gru"'),
+        ({"recurrent_units": 8}, "recurrent_units but no recurrent"),
+        ({"bidirectional": True}, "bidirectional but no recurrent"),
+        ({"recurrent": "gru", "bidirectional": 1}, "true or false"),
+        ({"recurrent": "gru", "recurrent_units": []}, "0 layers"),
+        ({"recurrent": "gru", "recurrent_units": [8, 0]}, "recurrent_units must be from 1"),
+        ({"recurrent": "gru", "recurrent_units": 10**7}, "parameters, and the limit"),
         ({"num_classes": 1}, "outputs = 1"),
         ({"num_classes": 3, "outputs": 1}, "both num_classes and outputs"),
         ({"out_channels": [8, 8]}, "both out_channels and filters"),
@@ -58,6 +65,20 @@ def test_padding(keys, pads, length):
 def test_refusals(keys, message):
     with pytest.raises(InputError, match=message):
         CNN1DConfig(**STANDARD | keys)
+
+
+def test_recurrent_layers_stand_between_the_blocks_and_the_head():
+    config = CNN1DConfig(**STANDARD, recurrent="LSTM", recurrent_units=[5, 4], bidirectional=True)
+    assert list(config.skeleton.shapes.items())[4:-2] == [
+        ("pool2", (14, 32)),
+        ("lstm1", (14, 5)),
+        ("lstm1_backward", (14, 5)),
+        ("concat1", (14, 10)),
+        ("lstm2", (1, 4)),
+        ("lstm2_backward", (1, 4)),
+        ("concat2", (1, 8)),
+    ]
+    assert CNN1DConfig(**config.as_keys()) == config
 
 
 def test_a_file_may_leave_out_what_the_data_tells(tmp_path):

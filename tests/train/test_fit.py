@@ -42,6 +42,21 @@ def test_learns_raw_sensor_values(config):
     assert seen[-1] == ("Training", 100, 100)
 
 
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_a_recurrent_layer_learns_the_order_of_distant_events(cell):
+    """The convolution sees one step, and both classes hold the same values."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(0, 0.1, (400, 24, 1)).astype(np.float32), rng.integers(2, size=400)
+    for start, sign in (2, 1), (13, -1):
+        x[np.arange(400), start + rng.integers(8, size=400), 0] += sign * (2 * y - 1) * 2
+    keys = {"filters": [4], "kernels": 1, "pool_size": 1, "fc_units": 0, "recurrent_units": 8}
+    config = CNN1DConfig(signal_length=24, num_classes=2, recurrent=cell, **keys)
+    assert (
+        score(fit(Windows(x[:300], y[:300]), LABELS, config=config, steps=300), Windows(x[300:], y[300:]))
+        > 0.95
+    )
+
+
 def test_learns_classes_that_differ_by_less_than_the_augmentation():
     close = (10, 10.3)
     assert score(fit(tones(300, 0, close), LABELS, steps=300), tones(200, 1, close)) > 0.95

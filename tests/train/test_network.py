@@ -31,6 +31,16 @@ OPTIONS = [
     {"global_pool": "max"},
     {"batch_norm": True},
     {"batch_norm": True, "pool_size": 2, "paddings": "same", "global_pool": "avg"},
+    *(
+        {"recurrent": cell, "recurrent_units": 3, "pool_size": [3, 1]} | more
+        for cell in ("lstm", "gru")
+        for more in (
+            {},
+            {"bidirectional": True},
+            {"bidirectional": True, "recurrent_units": [2, 3], "batch_norm": True},
+            {"bidirectional": True, "global_pool": "avg"},
+        )
+    ),
 ]
 
 

@@ -1,6 +1,9 @@
 """From a config to a float graph."""
 
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +13,9 @@ from hil.graph.axes import Layout, channels_last, real_array
 from hil.graph.config import CNN1DConfig
 from hil.graph.layer_rows import summary_text
 from hil.graph.network import FloatGraph
+from hil.graph.operators import FloatOperator
 from hil.graph.ops.conv import Conv
+from hil.graph.ops.recurrent import Recurrent
 from hil.graph.task import activate
 
 _BIAS_SPREAD = 0.05
@@ -23,12 +28,16 @@ class CNN1D:
         self.config = config
         rng = seeded(seed)
         self.convolutions = {name: _random(conv, rng) for name, conv in config.convolutions.items()}
-        self.graph = self.with_convolutions(self.convolutions)
+        self.recurrents = [
+            {name: _random_recurrent(op, rng) for name, op in directions.items()}
+            for directions in config.recurrents
+        ]
+        self.graph = self.with_ops(ChainMap[str, Any](self.convolutions, *self.recurrents))
 
-    def with_convolutions(self, convolutions: dict[str, Conv]) -> FloatGraph:
+    def with_ops(self, ops: Mapping[str, FloatOperator]) -> FloatGraph:
         skeleton = self.config.skeleton
         return skeleton.with_layers(
-            [replace(node, op=convolutions.get(node.name, node.op)) for node in skeleton.layers]
+            [replace(node, op=ops.get(node.name, node.op)) for node in skeleton.layers]
         )
 
     def flat_features(self) -> int:
@@ -56,3 +65,8 @@ def _random(conv: Conv, rng: np.random.Generator) -> Conv:
     spread = ((2 if conv.relu else 1) / conv.taps) ** 0.5
     weight = rng.standard_normal(conv.weight.shape, np.float32) * spread
     return replace(conv, weight=weight, bias=rng.standard_normal(len(weight), np.float32) * _BIAS_SPREAD)
+
+
+def _random_recurrent(op: Recurrent, rng: np.random.Generator) -> Recurrent:
+    drawn = Recurrent.random(rng, op.cell, op.input_weight.shape[1], op.units)
+    return replace(drawn, reverse=op.reverse, every_step=op.every_step)

@@ -4,26 +4,31 @@ import difflib
 import math
 import numbers
 import reprlib
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from hil.errors import InputError
+from hil.graph.cells import CELLS, CellName
 from hil.graph.network import FloatGraph, Node, layer
 from hil.graph.operators import FloatOperator
 from hil.graph.ops.average import Average
+from hil.graph.ops.concat import Concat
 from hil.graph.ops.conv import Conv
 from hil.graph.ops.max_pool import MaxPool
+from hil.graph.ops.recurrent import Recurrent
 from hil.graph.size_limits import MAX_BLOCKS, MAX_TENSOR_VALUES, check_size
 from hil.graph.sliding import Sliding
 from hil.graph.task import Classes, Regression
 from hil.graph.tensor import INPUT, Shape
 
 Padding = int | Literal["same", "causal"]
+_Choice = TypeVar("_Choice", bound=str)
 
 _REQUIRED = ("signal_length", "filters")
 _ALIASES = {"out_channels": "filters", "kernel_sizes": "kernels"}
+_RECURRENT_UNITS = 32
 _DEFAULTS = {
     "in_channels": 1,
     "num_classes": 3,
@@ -38,6 +43,9 @@ _DEFAULTS = {
     "use_softmax": True,
     "global_pool": None,
     "batch_norm": False,
+    "recurrent": None,
+    "recurrent_units": None,
+    "bidirectional": None,
 }
 
 
@@ -70,6 +78,8 @@ class CNN1DConfig:
     `signal_length` and `filters` (or `out_channels`) are required. `kernels` (or `kernel_sizes`), `strides`,
     `paddings`, `dilations`, `groups` and `pool_size` take one value for all blocks or one a block. The others
     are `in_channels`, `num_classes` or `outputs`, `fc_units`, `use_softmax`, `global_pool` and `batch_norm`.
+    `recurrent` puts an LSTM or a GRU after the blocks, with `recurrent_units` (one value a layer) and
+    `bidirectional`. The head then reads its final state, or with `global_pool` all its steps.
     """
 
     def __init__(self, /, **keys: Any) -> None:
@@ -83,7 +93,8 @@ class CNN1DConfig:
         self.fc_units = whole_number("fc_units", keys["fc_units"], least=0)
         self.use_softmax = _flag("use_softmax", keys["use_softmax"])
         self.batch_norm = _flag("batch_norm", keys["batch_norm"])
-        self.global_pool = _global_pool(keys["global_pool"])
+        self.global_pool = _choice("global_pool", keys["global_pool"], ("avg", "max"))
+        self.recurrent, self.recurrent_units, self.bidirectional = _recurrence(keys)
 
         count = len(keys["filters"]) if _is_list(keys["filters"]) else 1
         if not 1 <= count <= MAX_BLOCKS:
@@ -97,9 +108,9 @@ class CNN1DConfig:
         )
         self.blocks = self._resolve_blocks()
         check_size(0, 0, max(self.input_shape.size, *(block.convolved.size for block in self.blocks)))
-        self.skeleton, self.convolutions = _skeleton(self)
+        self.skeleton, self.convolutions, self.recurrents = _skeleton(self)
         """The network and its layers that have weights. Those are all 0, and take no memory."""
-        check_size(self.parameters, self.macs, 0)
+        check_size(self.parameters, self.macs, max(shape.size for shape in self.skeleton.shapes.values()))
 
     @property
     def out_channels(self) -> tuple[int, ...]:
@@ -117,6 +128,8 @@ class CNN1DConfig:
     def features(self) -> Shape:
         """What the dense head reads."""
         last = self.blocks[-1].result
+        if self.recurrent_units:
+            return Shape(1, self.recurrent_units[-1] * (2 if self.bidirectional else 1))
         return Shape(1, last.channels) if self.global_pool else last
 
     @property
@@ -159,7 +172,8 @@ class CNN1DConfig:
         return tuple(blocks)
 
 
-def _skeleton(config: CNN1DConfig) -> tuple[FloatGraph, dict[str, Conv]]:
+def _skeleton(config: CNN1DConfig) -> tuple[FloatGraph, dict[str, Conv], list[dict[str, Recurrent]]]:
+    """With its convolutions, and the directions of each recurrent layer."""
     layers: list[Node[FloatOperator]] = []
     convolutions = {}
 
@@ -167,15 +181,33 @@ def _skeleton(config: CNN1DConfig) -> tuple[FloatGraph, dict[str, Conv]]:
         layers.append(layer(name, op, layers[-1].name if layers else INPUT))
 
     def add_conv(name: str, shape: tuple[int, int, int], sliding: Sliding, groups: int, relu: bool) -> None:
-        check_size(math.prod(shape), 0, 0)
-        weight, bias = (np.broadcast_to(np.float32(0), size) for size in (shape, shape[:1]))
-        convolutions[name] = Conv(weight, bias, sliding, groups, relu)
+        convolutions[name] = Conv(_zeros(*shape), _zeros(shape[0]), sliding, groups, relu)
         add(name, convolutions[name])
 
     for number, block in enumerate(config.blocks, 1):
         add_conv(f"conv{number}", block.weight_shape, block.sliding, block.groups, relu=True)
         if block.pool > 1:
             add(f"pool{number}", MaxPool(Sliding(block.pool, block.pool)))
+    recurrents, channels = [], config.blocks[-1].filters
+    for number, units in enumerate(config.recurrent_units or (), 1):
+        assert config.recurrent
+        name, rows = f"{config.recurrent}{number}", CELLS[config.recurrent].gates * units
+        forward = Recurrent(
+            config.recurrent,
+            _zeros(rows, channels),
+            _zeros(rows, units),
+            _zeros(rows),
+            _zeros(rows),
+            every_step=bool(config.global_pool) or number < len(config.recurrent_units or ()),
+        )
+        directions = {name: forward}
+        if config.bidirectional:
+            directions[f"{name}_backward"] = replace(forward, reverse=True)
+        layers += [layer(each, op, layers[-1].name) for each, op in directions.items()]
+        if config.bidirectional:
+            layers.append(layer(f"concat{number}", Concat("channels"), *directions))
+        recurrents.append(directions)
+        channels = units * len(directions)
     if config.global_pool:
         whole = Sliding(config.blocks[-1].result.length)
         add("global_pool", Average(whole) if config.global_pool == "avg" else MaxPool(whole))
@@ -186,7 +218,12 @@ def _skeleton(config: CNN1DConfig) -> tuple[FloatGraph, dict[str, Conv]]:
         length, channels = 1, units
     labels = tuple(map(str, range(config.num_classes or 0)))
     task = Classes(labels, "softmax" if config.use_softmax else "none") if labels else Regression()
-    return FloatGraph.of(config.input_shape, layers, task), convolutions
+    return FloatGraph.of(config.input_shape, layers, task), convolutions, recurrents
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    check_size(math.prod(shape), 0, 0)
+    return np.broadcast_to(np.float32(0), shape)
 
 
 def check_against_data(keys: dict[str, Any], from_data: dict[str, int]) -> None:
@@ -282,12 +319,26 @@ def _flag(name: str, value: Any) -> bool:
     return value
 
 
-def _global_pool(value: Any) -> Literal["avg", "max"] | None:
-    if value is None:
-        return None
-    if not isinstance(value, str) or value.lower() not in ("avg", "max"):
-        raise InputError(f'global_pool must be "avg" or "max", or left out, not {reprlib.repr(value)}.')
-    return "avg" if value.lower() == "avg" else "max"
+def _choice(name: str, value: Any, choices: tuple[_Choice, ...]) -> _Choice | None:
+    chosen = next((each for each in choices if isinstance(value, str) and value.lower() == each), None)
+    if value is not None and chosen is None:
+        listed = " or ".join(f'"{each}"' for each in choices)
+        raise InputError(f"{name} must be {listed}, or left out, not {reprlib.repr(value)}.")
+    return chosen
+
+
+def _recurrence(keys: dict[str, Any]) -> tuple[CellName | None, tuple[int, ...] | None, bool | None]:
+    cell, units = _choice("recurrent", keys["recurrent"], tuple(CELLS)), keys["recurrent_units"]
+    both = keys["bidirectional"] is not None and _flag("bidirectional", keys["bidirectional"])
+    if cell is None:
+        if both or units is not None:
+            name = "bidirectional" if both else "recurrent_units"
+            raise InputError(f'The config has {name} but no recurrent. Add recurrent = "lstm" or "gru".')
+        return None, None, None
+    listed = units if _is_list(units) else [_RECURRENT_UNITS if units is None else units]
+    if not 1 <= len(listed) <= MAX_BLOCKS:
+        raise InputError(f"recurrent_units lists {len(listed)} layers. Give from 1 to {MAX_BLOCKS}.")
+    return cell, tuple(whole_number("recurrent_units", each) for each in listed), both
 
 
 def _is_list(value: Any) -> bool:

@@ -116,6 +116,12 @@ def _check_memory(config: CNN1DConfig) -> None:
         * ((block.source.channels + block.filters) * block.sliding.size + 8 * block.filters)
         for block in config.blocks
     )
+    # A recurrent layer keeps about twenty values a unit and step, and its weights' gradient for each step.
+    values += config.blocks[-1].result.length * sum(
+        20 * op.units + 3 * op.taps + 4 * op.units * op.taps // BATCH_SIZE
+        for directions in config.recurrents
+        for op in directions.values()
+    )
     needed = values * BATCH_SIZE * np.float32().itemsize
     if needed > MAX_TRAINING_BYTES:
         raise InputError(

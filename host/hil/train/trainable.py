@@ -8,8 +8,10 @@ import numpy as np
 from hil.graph.cnn import CNN1D
 from hil.graph.config import CNN1DConfig
 from hil.graph.network import FloatGraph
+from hil.graph.operators import FloatOperator
 from hil.graph.ops.conv import Conv
 from hil.train.convolution import Convolution
+from hil.train.recurrence import RECURRENCES, Recurrence
 from hil.train.stages import BatchNorm, Bias, GlobalAveragePool, GlobalMaxPool, MaxPool, Relu, Stage
 
 # Adam moves every weight at the same pace, so smaller weights learn sooner.
@@ -30,6 +32,11 @@ class Network:
         convs = list(self._template.convolutions.items())
         for (name, conv), block in zip(convs, config.blocks, strict=False):
             self._add(name, conv, block.pool, config.batch_norm)
+        self._recurrences: dict[tuple[str, ...], Recurrence] = {}
+        for directions in self._template.recurrents:
+            ops = [op.with_kernels(op.kernels * _INITIAL_SCALE) for op in directions.values()]
+            self._recurrences[*directions] = RECURRENCES[ops[0].cell](ops)
+        self.stages += self._recurrences.values()
         if config.global_pool:
             self.stages.append(GlobalAveragePool() if config.global_pool == "avg" else GlobalMaxPool())
         for name, conv in convs[len(config.blocks) :]:
@@ -50,7 +57,7 @@ class Network:
     def graph(self, batches: Iterable[np.ndarray]) -> FloatGraph:
         """The trained graph, with batch norm folded in at its statistics over `batches`."""
         statistics = self._statistics(batches)
-        trained = {}
+        trained: dict[str, FloatOperator] = {}
         for name, conv in self._template.convolutions.items():
             convolution, offset = self._weighted[name]
             weight, bias = convolution.weight.value, offset.bias.value
@@ -59,7 +66,9 @@ class Network:
                 scale = np.exp(offset.log_gain.value) / np.sqrt(variance)
                 weight, bias = weight * scale[:, None, None], bias - mean * scale
             trained[name] = replace(conv, weight=weight.astype(np.float32), bias=bias.astype(np.float32))
-        return self._template.with_convolutions(trained)
+        for names, recurrence in self._recurrences.items():
+            trained.update(zip(names, recurrence.trained(), strict=True))
+        return self._template.with_ops(trained)
 
     def _statistics(self, batches: Iterable[np.ndarray]) -> dict[Stage, tuple[np.ndarray, np.ndarray]]:
         seen: dict[BatchNorm, list] = {stage: [] for stage in self.stages if isinstance(stage, BatchNorm)}
