@@ -80,8 +80,7 @@ def test_unbroken_parts_are_not_moved(engine):
     )
     found = costs(model, engine)
     for name in "early", "both", "middle":
-        assert found[name][0] == "in place"
-        assert found[name][1] <= 2
+        assert found[name] == ("in place", 0)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 8, 16, 40])

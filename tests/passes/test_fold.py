@@ -44,7 +44,7 @@ def test_any_slice_of_a_convolution_keeps_its_meaning(seed):
 
 
 @pytest.mark.parametrize(
-    ("reverse", "step", "folds"), [(False, 11, True), (True, 0, True), (False, 0, False)]
+    ("reverse", "step", "folds"), [(False, 11, True), (True, 0, True), (False, 5, False)]
 )
 def test_only_the_final_step_goes_into_a_recurrent_layer(reverse, step, folds):
     op, *rest = simplified(
@@ -52,6 +52,18 @@ def test_only_the_final_step_goes_into_a_recurrent_layer(reverse, step, folds):
         layer("part", Slice("time", step, step + 1), "gru"),
     )
     assert (op.every_step, len(rest)) == ((False, 0) if folds else (True, 1))
+
+
+def test_the_last_step_of_both_directions_takes_one_step_backward():
+    layers = (
+        layer("forward", random_recurrent("lstm", 3, 4), INPUT),
+        layer("backward", random_recurrent("lstm", 3, 4, reverse=True), INPUT),
+        layer("both", Concat("channels"), "forward", "backward"),
+        layer("last", Slice("time", 11, 12), "both"),
+    )
+    assert [op.kind for op in simplified(*layers)] == ["recurrent", "slice", "recurrent", "concat"]
+    graph = simplify(with_head(SHAPE, *layers))
+    assert [graph.node_macs(node) // (16 * 7) for node in graph.layers[:-1]] == [12, 0, 1, 0]
 
 
 def test_a_tensor_with_another_reader_keeps_its_steps():

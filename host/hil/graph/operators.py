@@ -189,6 +189,10 @@ class FloatOperator(Operator):
         """Itself, giving only those steps of its output."""
         return None
 
+    def stands_alone_at(self, steps: range, source: Tensor) -> bool:
+        """Whether those steps of its output follow from the same steps of its inputs, and no others."""
+        return False
+
     def as_scores(self, source: Tensor, *, one_scale: bool) -> "FloatOperator | None":
         """The same operator, giving int32 once it is quantized."""
         return None

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from hil.graph.network import FloatGraph, Node
+from hil.graph.network import FloatGraph, Node, layer
 from hil.graph.operators import FloatOperator, Scale
 from hil.graph.tensor import INPUT, RAW
 
@@ -64,13 +64,26 @@ def _fold_forward(nodes: Nodes, scaling: Node, scale: Scale) -> None:
         _absorb(nodes, scaling, reader, reader.op.preceded_by(scale))
 
 
-def _fold_steps(graph: FloatGraph, nodes: Nodes, node: Node[FloatOperator]) -> None:
-    """A node that only drops steps goes into the one before, which then does not work them out."""
-    tensor = node.inputs[0]
-    current = replace(graph, nodes=tuple(nodes.values()))
-    if _only_reader(nodes, tensor) and (steps := node.op.as_steps(current.tensors[tensor])):
-        maker = next(each for each in current.nodes if tensor in each.outputs)
-        _absorb(nodes, node, maker, maker.op.keeping(steps, current.sources(maker)[0]))
+def _fold_steps(graph: FloatGraph, nodes: Nodes, dropping: Node[FloatOperator]) -> None:
+    """A node that only drops steps goes into the one before, or before it, so they are not worked out."""
+    (tensor,), current = dropping.inputs, replace(graph, nodes=tuple(nodes.values()))
+    steps = dropping.op.as_steps(current.tensors[tensor])
+    if not (steps and _only_reader(nodes, tensor)):
+        return
+    maker = next(node for node in current.nodes if tensor in node.outputs)
+    source = current.sources(maker)[0]
+    if (kept := maker.op.keeping(steps, source)) or not maker.op.stands_alone_at(steps, source):
+        _absorb(nodes, dropping, maker, kept)
+        return
+    earlier = [
+        layer(f"{dropping.name}.{index}", dropping.op, name) for index, name in enumerate(maker.inputs)
+    ]
+    at = current.nodes.index(maker)
+    nodes.clear()
+    nodes |= {node.name: node for node in (*current.nodes[:at], *earlier, *current.nodes[at:])}
+    _absorb(nodes, dropping, replace(maker, inputs=tuple(node.name for node in earlier)), maker.op)
+    for node in earlier:
+        _fold_steps(graph, nodes, nodes[node.name])
 
 
 def _take_normalisation(nodes: Nodes) -> None:

@@ -120,6 +120,8 @@ def _emit_run(bodies: list[list[Item]], arena_bytes: int, directory_bytes: int, 
         asm("s32i", SUM, STACK_POINTER, slot)
     first, last = COUNTERS[:2]
     for index, body in enumerate(bodies):
+        if not body:
+            continue
         asm("l32i", first, STACK_POINTER, FIRST_SLOT)
         asm("l32i", last, STACK_POINTER, LAST_SLOT)
         asm.constant(SUM, index)

@@ -78,3 +78,6 @@ class Concat(FloatOperator):
     @classmethod
     def example(cls, rng: np.random.Generator, shape: Shape) -> Example:
         return Example(cls("time" if rng.integers(2) else "channels"), inputs=int(rng.integers(2, 4)))
+
+    def stands_alone_at(self, steps: range, source: Tensor) -> bool:
+        return self.axis == "channels"

@@ -247,3 +247,6 @@ class Recurrent(_Recurrence, FloatOperator):
     def keeping(self, steps: range, source: Tensor) -> Self | None:
         final = self._order(source.shape.length)[-1]
         return replace(self, every_step=False) if self.every_step and list(steps) == [final] else None
+
+    def stands_alone_at(self, steps: range, source: Tensor) -> bool:
+        return self.every_step and list(steps) == [self._order(source.shape.length)[0]]
