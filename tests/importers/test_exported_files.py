@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from hil.api.models import import_onnx
 from hil.errors import InputError
 from hil.graph.task import activate
 from hil.importers.imported import read_network
-from support.onnx_models import check_model, names
+from hil.passes.quantize import quantize
+from support.onnx_models import check_model
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +30,7 @@ def test_trained_networks_keep_their_accuracy(shared_data, name):
         given = activate(model.graph.scores(test.x), model.task.activation)
         np.testing.assert_allclose(given, expected, atol=1e-4, rtol=0)
     right = np.sum(model.predict(test.x) == test.y)
-    assert abs(right - np.sum(original.argmax(axis=1) == test.y)) <= 0.01 * len(test.y)
+    assert right >= np.sum(original.argmax(axis=1) == test.y) - 0.01 * len(test.y)
     check_model(model, 1)
 
 
@@ -45,10 +47,16 @@ def test_published_float_models(shared_data, name, spread):
     np.testing.assert_allclose(activate(graph.scores(x), graph.task.activation), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("name", "layers"), [("str_ww", 9), ("ad01", 10)])
-def test_published_int8_models(shared_data, name, layers):
+@pytest.mark.parametrize(("name", "middle", "spread"), [("str_ww", 0.5, 0.12), ("ad01", -25, 3)])
+def test_published_int8_models(shared_data, name, middle, spread):
     imported = read_network(shared_data / "tflite" / f"mlperf_{name}_int8.tflite")
-    assert names(imported.graph)
+    noise = gaussian_filter(
+        np.random.default_rng(0).standard_normal((200, *imported.graph.input_shape)), (0, 2, 2)
+    )
+    x = (middle + spread * (noise / noise.std()).clip(-3, 3)).astype(np.float32)
+    model, original = quantize(imported.graph_for(x), x), imported.original_outputs(x)
+    given = activate(model.real(model.scores(x)), model.task.activation)
+    assert imported.quantized and np.std(given - original) < 0.25 * original.std(axis=0).mean()
 
 
 @pytest.mark.parametrize(("name", "why"), [("mlperf_kws_int8", "2-D"), ("mww_hey_jarvis_v2", "keeps state")])

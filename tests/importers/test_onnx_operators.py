@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import TensorProto, helper
 from scipy.special import erfc, softmax
 
 from hil.importers.imported import read_network
@@ -35,7 +36,7 @@ def gelu_by_tanh(net):
     net("Tanh"), net("Add", F(1)), net("Mul", "t0"), net("Mul", F(0.5))
 
 
-PLAIN = "Tanh Sigmoid LeakyRelu Elu Selu Gelu HardSwish HardSigmoid Mish Softplus Softsign Abs"
+PLAIN = "Tanh Sigmoid LeakyRelu Elu Selu Gelu HardSwish HardSigmoid Mish Softplus Softsign Abs Sign"
 FUNCTIONS = {
     **{kind: lambda net, kind=kind: net(kind) for kind in PLAIN.split()},
     **{
@@ -135,6 +136,7 @@ def two_heads(net):
         (lambda net: (net.conv(4, 4, 1), net("Sub", "t0")), 40, "conv2 scale1 add1"),
         (lambda net: (net.conv(1, 4, 1), net("Mul", "t0")), 40, "conv2 conv3 multiply1"),
         (lambda net: (net("GlobalMaxPool"), net("Add", "t0")), 40, "pool1 concat1 add1"),
+        (lambda net: net("ReduceMin", [2]), 4, "pool1"),
         (squeeze_excite, 40, "pool1 dense1 activation1 multiply1"),
         (gate, 20, "slice1 slice2 activation1 multiply1"),
         (shuffle, 40, "conv2 conv3"),
@@ -167,8 +169,8 @@ def test_recurrent_layers(tmp_path, net, kind, direction, taken):
     count = 1 + (direction == "bidirectional")
     net.dense(5 * count * (10 if taken == "every step" else 1), 3)
     graph = checked(net.save(tmp_path), on_engines=net.shape[0] == 1).graph
-    cells = [layer.op for layer in graph.layers if layer.name.startswith(kind.lower())]
-    assert [cell.every_step for cell in cells] == [taken == "every step"] * count
+    lengths = [graph.shapes[name].length for name in names(graph) if name.startswith(kind.lower())]
+    assert lengths == [10 if taken == "every step" else 1] * count
 
 
 def test_a_layer_whose_steps_and_final_state_are_both_used_runs_once(tmp_path, net):
@@ -176,6 +178,22 @@ def test_a_layer_whose_steps_and_final_state_are_both_used_runs_once(tmp_path, n
     net("Concat", final, x=net("ReduceMax", [0], keepdims=0, x=every), axis=0)
     net("Transpose", perm=[1, 0, 2])
     assert hidden_layers(net, 10, tmp_path) == ["gru1", "slice1", "pool1", "concat1"]
+
+
+def test_a_squeeze_that_pytorch_wrote_as_a_branch(tmp_path, net):
+    pooled, axis = net("GlobalMaxPool"), net.constant([2])
+    net("Shape"), net("Gather", [2]), net("Equal", [1])
+    branches = {
+        f"{name}_branch": helper.make_graph(
+            [helper.make_node(kind, inputs, [name])],
+            name,
+            [],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None)],
+        )
+        for name, kind, inputs in (("then", "Squeeze", [pooled, axis]), ("else", "Identity", [pooled]))
+    }
+    net("If", **branches)
+    assert hidden_layers(net, 4, tmp_path) == ["pool1"]
 
 
 def test_a_gru_that_keras_wrote_as_a_loop(tmp_path):

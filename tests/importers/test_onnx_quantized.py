@@ -1,6 +1,7 @@
 """Models that onnxruntime's own tool has quantized to the QDQ form."""
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime import quantization
 
@@ -46,3 +47,17 @@ def test_only_the_limits_that_do_work_remain(tmp_path, kind, activation, tables)
     for scores in graph.scores(WINDOWS), model.real(model.scores(WINDOWS)):
         assert np.std(scores - original) < 0.1 * original.std(axis=0).mean()
     np.testing.assert_array_equal(imported.original_classes(WINDOWS), original.argmax(axis=1))
+
+
+def test_a_range_narrowed_to_seven_bits_as_pytorch_writes_it(tmp_path):
+    net, grid = OnnxBuilder([1, 3, 20]), (np.float32(0.01), np.uint8(60))
+    net.dense(60, 4)
+    net("QuantizeLinear", *grid)
+    net("Clip", "", np.uint8(127))
+    net("Cast", to=onnx.TensorProto.UINT8)
+    net("DequantizeLinear", *grid)
+    imported = read_network(net.save(tmp_path), layout="nct")
+    original = imported.original_outputs(WINDOWS)
+    np.testing.assert_allclose([original.min(), original.max()], [-0.6, 0.67], rtol=1e-5)
+    np.testing.assert_allclose(imported.graph_for(WINDOWS).scores(WINDOWS), original, atol=0.0051)
+    assert names(imported.graph_for(WINDOWS, classifies=True)) == ["dense1"]

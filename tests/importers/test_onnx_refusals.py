@@ -31,6 +31,7 @@ def net():
         (lambda net: (net("Slice", [1], [9], [2]), net("Add", "t0")), "Add .* malformed"),
         (lambda net: (net.conv(4, 4, 1), net("Div", "t0")), "Div .* both depend"),
         (lambda net: net("Div", np.float32(0)), "Div .* not finite"),
+        (lambda net: net("Mul", np.complex64(2)), "Mul .* not a real number"),
         (lambda net: net("Max", net.random(4, 1)), "Max .* not the same for every value"),
         (lambda net: net("Concat", np.ones((1, 4, 2), np.float32), axis=2), "Concat .* other than zero"),
         (lambda net: net("Slice", [3], [3], [2]), "Slice .* keeps nothing"),

@@ -9,11 +9,13 @@ _PYTORCH = ".pt", ".pth", ".ckpt"
 def export_advice(path: Path) -> str | None:
     suffix = path.suffix.lower()
     if suffix in _KERAS:
-        model = f"keras.models.load_model({str(path)!r}, compile=False)"
-        converter = f"tf.lite.TFLiteConverter.from_keras_model({model})"
+        # The converter refuses an LSTM or GRU unless the batch has a fixed size.
         return (
             "It is a Keras model. Export it where you trained it, and import the result:\n"
-            f"open({str(path.with_suffix('.tflite'))!r}, 'xb').write({converter}.convert())"
+            f"m = keras.models.load_model({str(path)!r}, compile=False); "
+            "m = keras.Sequential([keras.Input(m.input_shape[1:], batch_size=1), m]); "
+            "lite = tf.lite.TFLiteConverter.from_keras_model(m).convert(); "
+            f"open({str(path.with_suffix('.tflite'))!r}, 'xb').write(lite)"
         )
     if suffix in _PYTORCH:
         example = "torch.zeros(1, channels, length)"

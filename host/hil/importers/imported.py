@@ -45,10 +45,14 @@ class Imported:
         """The order of the values in the file's input."""
         return self.traced.layout
 
-    def graph_for(self, windows: np.ndarray, *, centred: bool = False) -> FloatGraph:
+    def graph_for(
+        self, windows: np.ndarray, *, classifies: bool = False, centred: bool = False
+    ) -> FloatGraph:
         """The graph to calibrate on `windows`. `centred` says that the user's `--mean` was taken off them."""
+        graph = self.graph
         with _importing(self.path):
-            graph = folded(without_idle_limits(self.traced, windows)) if self.quantized else self.graph
+            if self.quantized:
+                graph = folded(without_idle_limits(self.traced, windows, classifies=classifies))
             if self.lacks_mean and not centred:
                 _require_zero_mean(graph, windows)
         return graph

@@ -13,14 +13,14 @@ _MOST_CHANGE = 0.02
 """Of the scores, as a share of how much they vary from window to window."""
 
 
-def without_idle_limits(traced: Traced, windows: np.ndarray) -> FloatGraph:
+def without_idle_limits(traced: Traced, windows: np.ndarray, *, classifies: bool) -> FloatGraph:
     """Most limits are only the largest value that the converter saw. One that stands for a ReLU6 stays."""
     graph = traced.graph
     if not traced.ceilings:
         return graph
-    if graph.task.activation != "none":
-        # A limit on class scores can only make ties.
-        graph = _without(graph, {graph.output}.intersection(traced.ceilings))
+    # A limit on class scores can only make ties.
+    while (classifies or graph.task.activation != "none") and graph.output in traced.ceilings:
+        graph = _without(graph, {graph.output})
     count = max(min(_WINDOWS, 4 * graph.batch), 2)
     windows = windows[np.linspace(0, len(windows) - 1, count).astype(int)]
     values = graph.activations(windows)

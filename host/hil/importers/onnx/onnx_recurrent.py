@@ -6,7 +6,7 @@ from onnx import numpy_helper
 from hil.graph.ops.recurrent import Recurrent
 from hil.importers.onnx.onnx_node import OnnxNode
 from hil.importers.tracing.loops import Body, keras_loop
-from hil.importers.tracing.recurrence import recurrent
+from hil.importers.tracing.lstm_gru import recurrent
 from hil.importers.tracing.selection import concatenated, narrowed
 from hil.importers.tracing.trace import Trace, UnsupportedError, View
 
@@ -33,7 +33,7 @@ def loop(trace: Trace, node: OnnxNode) -> list[View | None]:
     def run(inputs: list, turns: int) -> list[np.ndarray]:
         count, again, *carried = inputs[: len(node.proto.input)]
         again, outer = np.array(True) if again is None else again, dict(zip(node.reads, inputs, strict=True))
-        scans = []
+        scans: list[list[np.ndarray]] = []
         for turn in range(turns + 1):
             if not again or turn == count:
                 return [*carried, *map(np.array, zip(*scans, strict=True))]

@@ -26,6 +26,7 @@ from hil.importers.tracing.steps import (
 )
 from hil.importers.tracing.trace import Trace, UnsupportedError, View
 
+_FAR_LEVEL = 1 << 16
 _TRAINING = "is in training mode; call model.eval() before exporting"
 
 
@@ -91,13 +92,19 @@ def _batch_norm(trace: Trace, node: OnnxNode) -> View:
     return trace.with_affine(node.data, scale, bias - mean * scale, node.title)
 
 
-def _clip(node: OnnxNode) -> Formula:
-    formula: Formula = X
-    for index, (end, name, unbounded) in enumerate((("min", "maximum", -1), ("max", "minimum", 1)), 1):
-        limit = np.asarray(node.attribute(end, node.constant(index, unbounded * np.inf)), float).item()
-        if not limit * unbounded >= np.finfo(np.float32).max:
-            formula = name, formula, limit
-    return formula
+def _clip(trace: Trace, node: OnnxNode) -> View:
+    low, high = (
+        np.asarray(node.attribute(name, node.constant(index, default)), float).item()
+        for index, name, default in ((1, "min", -np.inf), (2, "max", np.inf))
+    )
+    if grid := node.data.grid:
+        # PyTorch narrows a quantized tensor to seven bits in this way.
+        return _on_grid(
+            trace, replace(node.data, grid=None), grid, max(low, -_FAR_LEVEL), min(high, _FAR_LEVEL)
+        )
+    largest = np.finfo(np.float32).max
+    floored: Formula = X if low <= -largest else ("maximum", X, low)
+    return pointwise.applied(trace, node.data, floored if high >= largest else ("minimum", floored, high))
 
 
 def _selu(node: OnnxNode) -> Formula:
@@ -144,11 +151,16 @@ def _grid(node: OnnxNode) -> tuple[float, float]:
 
 
 def _quantize(trace: Trace, node: OnnxNode) -> View:
-    scale, zero = grid = _grid(node)
     stated = helper.tensor_dtype_to_np_dtype(node.attribute("output_dtype") or TensorProto.UINT8)
     levels = ml_dtypes.iinfo(node.constant(2, np.zeros((), stated)).dtype)
-    low, high = ((int(level) - zero) * scale for level in (levels.min, levels.max))
-    return replace(pointwise.saturated(trace, node.data, low, high), grid=grid)
+    return _on_grid(trace, node.data, _grid(node), int(levels.min), int(levels.max))
+
+
+def _on_grid(trace: Trace, view: View, grid: tuple[float, float], lowest: float, highest: float) -> View:
+    scale, zero = grid
+    return replace(
+        pointwise.saturated(trace, view, (lowest - zero) * scale, (highest - zero) * scale), grid=grid
+    )
 
 
 def _dequantize(trace: Trace, node: OnnxNode) -> View:
@@ -161,16 +173,17 @@ _REARRANGING = "Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Expan
 _SELECTING = "Slice", "Gather", "Split"
 _ARITHMETIC = {
     **{"Add": "add", "Sum": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide"},
-    **{"Pow": "power", "Max": "maximum", "Min": "minimum"},
+    **{"Pow": "power", "Max": "maximum", "Min": "minimum", "Or": "maximum", "And": "minimum"},
 }
 _FUNCTIONS = {
     **{kind: function((kind.lower(), X)) for kind in ("Abs", "Erf", "Exp", "Log", "Sigmoid", "Sqrt", "Tanh")},
     "Erfc": function(("subtract", 1.0, ("erf", X))),
     "Neg": function(formulas.NEGATIVE),
+    "Sign": function(formulas.SIGN),
     "Not": function(("subtract", 1.0, X)),
     "Reciprocal": function(("divide", 1.0, X)),
     "Relu": function(formulas.RELU),
-    "Clip": function(_clip),
+    "Clip": _clip,
     "LeakyRelu": function(lambda node: formulas.leaky_relu(node.attribute("alpha", 0.01))),
     "Elu": function(lambda node: formulas.elu(node.attribute("alpha", 1.0))),
     "Celu": function(lambda node: formulas.elu(node.attribute("alpha", 1.0), node.attribute("alpha", 1.0))),
@@ -201,6 +214,7 @@ _ON_SIGNAL: dict[str, Rule] = {
     "AveragePool": _average_pool,
     **dict.fromkeys(("GlobalAveragePool", "ReduceMean"), _reduction("mean")),
     **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), _reduction("max")),
+    "ReduceMin": _reduction("min"),
     "ReduceSum": _reduction("sum"),
     **dict.fromkeys(("Gemm", "MatMul"), _matrix_product),
     **dict.fromkeys(("LSTM", "GRU"), recurrent_layer),
@@ -223,13 +237,14 @@ _ON_SIGNAL: dict[str, Rule] = {
 }
 _ON_CONSTANTS = {
     *(*_REARRANGING, *_SELECTING, *_ARITHMETIC, *_FUNCTIONS, "Shape", "Size", "Identity", "Concat", "Cast"),
-    *("Constant", "ConstantOfShape", "CastLike", "Equal", "And", "Or", "Mod", "Floor", "Ceil", "Range"),
+    *("Constant", "ConstantOfShape", "CastLike", "Equal", "Mod", "Floor", "Ceil", "Range"),
     *("ReduceProd", "ReduceL2", "ReduceSum", "ReduceMean", "ReduceMax", "Gemm", "MatMul"),
     *("QuantizeLinear", "DequantizeLinear"),
 }
 _REMEDIES = {
     "ArgMax": "Export the model without its ArgMax.",
     "Attention": "Attention is not supported.",
+    "GatherND": "For an adaptive pool, choose an output size that divides the length.",
     "RNN": "Use an LSTM or a GRU in place of a plain RNN.",
     **dict.fromkeys(
         ("LayerNormalization", "InstanceNormalization", "GroupNormalization"),

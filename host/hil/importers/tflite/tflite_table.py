@@ -15,7 +15,7 @@ from hil.importers.tracing import along_time, formulas, pointwise
 from hil.importers.tracing.along_time import Kernel, Reduction
 from hil.importers.tracing.dense import dense
 from hil.importers.tracing.loops import keras_loop
-from hil.importers.tracing.recurrence import recurrent
+from hil.importers.tracing.lstm_gru import recurrent
 from hil.importers.tracing.selection import concatenated, narrowed, padded
 from hil.importers.tracing.steps import (
     Rule,
@@ -210,6 +210,7 @@ _ON_SIGNAL: dict[str, Rule] = {
     **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D"), _channels_first(_pool)),
     "MEAN": _reduction("mean"),
     "REDUCE_MAX": _reduction("max"),
+    "REDUCE_MIN": _reduction("min"),
     "SUM": _reduction("sum"),
     "FULLY_CONNECTED": _fused(_fully_connected),
     "BATCH_MATMUL": _matrix_product,
@@ -221,6 +222,7 @@ _ON_SIGNAL: dict[str, Rule] = {
     **{kind: function(_FUSED[getattr(Fused, kind)]) for kind in ("RELU", "RELU6", "RELU_N1_TO_1")},
     "RELU_0_TO_1": function(clip(X, 0.0, 1.0)),
     "NEG": function(formulas.NEGATIVE),
+    "SIGN": function(formulas.SIGN),
     "SQUARE": function(("power", X, 2.0)),
     "RSQRT": function(("power", X, -0.5)),
     "LOGISTIC": function(formulas.SIGMOID),
@@ -248,5 +250,11 @@ _ON_SIGNAL: dict[str, Rule] = {
     # Every value is traced as the real number that it stands for.
     **dict.fromkeys(("QUANTIZE", "DEQUANTIZE"), lambda trace, op: op.data),
 }
-_REMEDIES = {"ARG_MAX": "Export the model without its ArgMax."}
+_REMEDIES = {
+    "ARG_MAX": "Export the model without its ArgMax.",
+    **dict.fromkeys(
+        (f"CUSTOM FlexTensorList{action}" for action in ("Reserve", "Stack", "FromTensor")),
+        "Convert an LSTM or GRU with a fixed batch: keras.Input(shape, batch_size=1).",
+    ),
+}
 TABLE = Table(_ON_SIGNAL, IN_NUMPY, ("BATCH_MATMUL", "FULLY_CONNECTED"), _REMEDIES)

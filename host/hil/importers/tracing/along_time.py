@@ -13,11 +13,12 @@ from hil.graph.ops.conv import Conv
 from hil.graph.ops.max_pool import MaxPool
 from hil.graph.size_limits import check_size
 from hil.graph.sliding import Sliding
-from hil.graph.tensor import Axis
+from hil.importers.tracing.formulas import NEGATIVE
+from hil.importers.tracing.pointwise import applied
 from hil.importers.tracing.selection import arranged, laid_out
 from hil.importers.tracing.trace import Trace, UnsupportedError, View
 
-Reduction = Literal["mean", "max", "sum"]
+Reduction = Literal["mean", "max", "min", "sum"]
 
 
 @dataclass(frozen=True)
@@ -68,25 +69,9 @@ def convolution(
     source, left, right = arranged(trace, view.source, given.reshape(len(given), -1, given.shape[-1]))
     left, right = left + sliding.pad_left * copies, right + sliding.pad_right * copies
     sliding = replace(sliding, dilation=sliding.dilation * copies, pad_left=left, pad_right=right)
-    name = _add_conv(trace, Conv(_channels_last(weight, axis), bias, sliding, groups), source)
+    name = trace.add(Conv(_channels_last(weight, axis), bias, sliding, groups), source)
     made = np.moveaxis(trace.positions(name).reshape(trace.batch, -1, copies, len(weight)), 2, 0)
     return _channels_first(name, made.reshape(len(view.positions), -1, len(weight)), view, axis)
-
-
-def _add_conv(trace: Trace, conv: Conv, source: str) -> str:
-    def with_less_padding(axis: Axis, kept: range) -> str | None:
-        """A causal convolution is often written as a padded one with its end cut off."""
-        sliding, length = conv.sliding, trace.shapes[source].length
-        left = sliding.pad_left - kept[0] * sliding.stride
-        right = kept[-1] * sliding.stride + sliding.span - sliding.pad_left - length
-        if axis != "time" or kept.step > 1 or left < 0 or right <= -sliding.stride:
-            return None
-        sliding = replace(sliding, pad_left=left, pad_right=max(right, 0))
-        return _add_conv(trace, replace(conv, sliding=sliding), source)
-
-    name = trace.add(conv, source)
-    trace.shortcuts[name] = with_less_padding
-    return name
 
 
 def max_pool(trace: Trace, view: View, kernel: Kernel) -> View:
@@ -127,6 +112,10 @@ def reduction(trace: Trace, view: View, kind: Reduction, axes: Sequence[int], *,
     kept = [1 if axis in axes else size for axis, size in enumerate(view.shape) if keep or axis not in axes]
     if length == 1:
         return view.at(view.positions.reshape(kept))
+    if kind == "min":
+        return applied(
+            trace, reduction(trace, applied(trace, view, NEGATIVE), "max", axes, keep=keep), NEGATIVE
+        )
     view = trace.settled(view)
     time_last = np.sort(np.moveaxis(view.positions, axes, range(-len(axes), 0)).reshape(-1, length))
     source = laid_out(trace, view.source, time_last.reshape(trace.batch, -1, length).swapaxes(1, 2))

@@ -182,6 +182,8 @@ def _results(trace: Trace, file: Source, step: Step, values: dict[str, Value]) -
     if any(name and name not in values for name in step.reads):
         raise UnsupportedError("reads what no supported step gives, such as a pool's indices or a cell state")
     step.inputs = [values[name] if name else None for name in step.reads]
+    if any(value.dtype.kind in "cOSU" for value in step.inputs if isinstance(value, np.ndarray)):
+        raise UnsupportedError("has a constant that is not a real number")
     if not any(isinstance(value, View) for value in step.inputs):
         return step.evaluate()
     result = file.table.on_signal[step.kind](trace, step)

@@ -13,6 +13,7 @@ LIMITED = "limited"
 RELU: Formula = "maximum", X, 0.0
 SIGMOID: Formula = "sigmoid", X
 NEGATIVE: Formula = "multiply", X, -1.0
+SIGN: Formula = "by_sign", X, 1.0, ("by_sign", NEGATIVE, -1.0, 0.0)
 SOFTPLUS: Formula = "logaddexp", X, 0.0
 SOFTSIGN: Formula = "divide", X, ("add", ("abs", X), 1.0)
 MISH: Formula = "multiply", X, ("tanh", SOFTPLUS)

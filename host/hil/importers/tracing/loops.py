@@ -11,7 +11,7 @@ import numpy as np
 
 from hil.graph.ops.recurrent import Recurrent
 from hil.graph.size_limits import MAX_MACS
-from hil.importers.tracing.recurrence import recurrent
+from hil.importers.tracing.lstm_gru import recurrent
 from hil.importers.tracing.selection import laid_out, narrowed
 from hil.importers.tracing.steps import Step
 from hil.importers.tracing.trace import Trace, UnsupportedError, View

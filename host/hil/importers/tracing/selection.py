@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hil.graph.network import layer
 from hil.graph.ops.concat import Concat
 from hil.graph.ops.conv import Conv
 from hil.graph.ops.slice import Slice
@@ -30,21 +29,21 @@ def narrowed(trace: Trace, view: View) -> View:
     channels = _progression(np.unique(channel[real])) or range(shape.channels)
     if (len(steps), len(channels)) == shape:
         return view
-    name = sliced(trace, sliced(trace, trace.settled(view).source, "time", steps), "channels", channels)
+    name = _sliced(trace, _sliced(trace, trace.settled(view).source, "time", steps), "channels", channels)
     step, channel = (step - steps.start) // steps.step, (channel - channels.start) // channels.step
     return _placed(trace, name, view, window, step, channel)
 
 
-def sliced(trace: Trace, source: str, axis: Axis, kept: range) -> str:
+def _sliced(trace: Trace, source: str, axis: Axis, kept: range) -> str:
     if len(kept) == trace.shapes[source].along(axis):
         return source
-    cut, count = Slice(axis, kept.start, kept[-1] + 1, kept.step), len(trace.layers)
-    shortcut = trace.shortcuts.get(source)
-    if not (shortcut and (name := shortcut(axis, kept))):
-        return trace.add(cut, source)
-    if len(trace.layers) > count:
-        trace.cuts.setdefault(name, layer(name, cut, source))
-    return name
+    start = 0
+    for part in trace.parts.get((source, axis), []):
+        size = trace.shapes[part].along(axis)
+        if start <= kept[0] and kept[-1] < start + size:
+            return _sliced(trace, part, axis, range(kept.start - start, kept.stop - start, kept.step))
+        start += size
+    return trace.add(Slice(axis, kept.start, kept[-1] + 1, kept.step), source)
 
 
 def arranged(trace: Trace, source: str, positions: np.ndarray) -> tuple[str, int, int]:
@@ -124,19 +123,8 @@ def _on_one_tensor(trace: Trace, views: list[View], axis: int) -> list[View]:
 
 
 def _joined(trace: Trace, axis: Axis, sources: list[str]) -> str:
-    def part(along: Axis, kept: range) -> str | None:
-        if along != axis:
-            return _joined(trace, axis, [sliced(trace, source, along, kept) for source in sources])
-        start = 0
-        for source in sources:
-            size = trace.shapes[source].along(axis)
-            if start <= kept[0] and kept[-1] < start + size:
-                return sliced(trace, source, axis, range(kept.start - start, kept.stop - start, kept.step))
-            start += size
-        return None
-
     name = trace.add(Concat(axis), *sources)
-    trace.shortcuts[name] = part
+    trace.parts[name, axis] = sources
     return name
 
 
@@ -144,7 +132,7 @@ def _with_steps(trace: Trace, source: str, steps: np.ndarray) -> str:
     if (steps == PADDING).any():
         raise UnsupportedError("reads steps with zeros between them")
     if kept := _progression(steps):
-        return sliced(trace, source, "time", kept)
+        return _sliced(trace, source, "time", kept)
     if (steps == steps[0]).all():
         return _repeated(trace, _with_steps(trace, source, steps[:1]), len(steps))
     breaks = np.flatnonzero(np.diff(steps) != 1) + 1
@@ -161,7 +149,7 @@ def _repeated(trace: Trace, source: str, count: int) -> str:
 
 def _with_channels(trace: Trace, source: str, channels: np.ndarray) -> str:
     if kept := _progression(channels):
-        return sliced(trace, source, "channels", kept)
+        return _sliced(trace, source, "channels", kept)
     width = trace.shapes[source].channels
     check_size(len(channels) * width, 0, 0)
     picks = (channels[:, None, None] == np.arange(width)).astype(np.float64)

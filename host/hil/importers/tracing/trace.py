@@ -6,7 +6,6 @@ constants and functions of one value wait in the same way, so that a chain of th
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,10 +80,8 @@ class Trace:
         self.batch = batch
         self.layers: list[Node[FloatOperator]] = []
         self.shapes = {INPUT: input_shape}
-        self.shortcuts: dict[str, Callable[[Axis, range], str | None]] = {}
-        """For some tensors, a way to make a part without making the whole."""
-        self.cuts: dict[str, Node[FloatOperator]] = {}
-        """For a part that was made so, the layer that takes it from the whole instead."""
+        self.parts: dict[tuple[str, Axis], list[str]] = {}
+        """The tensors that one was joined from, along that axis."""
         self.ceilings: list[str] = []
         self.floors: list[str] = []
         """These two name the clips and ReLUs that stand for the ends of a quantized tensor's range."""
@@ -210,10 +207,13 @@ class Trace:
         return first
 
     def leading_to(self, name: str) -> list[Node[FloatOperator]]:
-        """The layers that a tensor needs. Where a whole is needed anyway, its parts are cut from it."""
-        needed = {node.name for node in _needed(name, self.layers)}
-        cuts = {part: cut for part, cut in self.cuts.items() if cut.inputs[0] in needed}
-        return _needed(name, [cuts.get(node.name, node) for node in self.layers])
+        """Leave out the layers that only served to work out a shape, or an output that nothing reads."""
+        needed, kept = {name}, []
+        for node in reversed(self.layers):
+            if node.name in needed:
+                needed.update(node.inputs)
+                kept.append(node)
+        return kept[::-1]
 
 
 def _after(earlier: Affine | None, later: Affine) -> Affine:
@@ -221,12 +221,3 @@ def _after(earlier: Affine | None, later: Affine) -> Affine:
         return later
     origin = later.origin if earlier.per_channel else earlier.origin
     return Affine(earlier.scale * later.scale, earlier.offset * later.scale + later.offset, origin)
-
-
-def _needed(name: str, layers: list[Node[FloatOperator]]) -> list[Node[FloatOperator]]:
-    needed, kept = {name}, []
-    for node in reversed(layers):
-        if node.name in needed:
-            needed.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from hil.graph.ops.recurrent import Recurrent
-from hil.graph.tensor import Axis
-from hil.importers.tracing.selection import laid_out, sliced
+from hil.importers.tracing.selection import laid_out
 from hil.importers.tracing.trace import Trace, UnsupportedError, Value, View
 
 
@@ -20,16 +19,5 @@ def recurrent(trace: Trace, view: View, op: Recurrent, *initial_state: Value | N
     # Keras runs backwards by turning the steps round first.
     direction = -1 if view.positions[0, 0, 0] > view.positions[0, -1, 0] >= 0 else 1
     op = replace(op, reverse=op.reverse != (direction < 0))
-    source = laid_out(trace, view.source, view.positions[:, ::direction])
-    length = trace.shapes[source].length
-    first, last = (length - 1, 0) if op.reverse else (0, length - 1)
-
-    def one_state(axis: Axis, kept: range) -> str | None:
-        if axis != "time" or len(kept) > 1 or kept[0] not in (first, last):
-            return None
-        steps = source if kept[0] == last else sliced(trace, source, axis, kept)
-        return trace.add(replace(op, every_step=False), steps)
-
-    name = trace.add(op, source)
-    trace.shortcuts[name] = one_state
+    name = trace.add(op, laid_out(trace, view.source, view.positions[:, ::direction]))
     return View(name, trace.positions(name)[:, ::direction])
