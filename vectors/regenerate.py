@@ -20,10 +20,17 @@ from hil.formats.model_file import FORMAT, save_model, vectors_path
 from hil.graph.cnn import CNN1D
 from hil.graph.config import CNN1DConfig
 from hil.graph.model import Model
-from hil.graph.network import layer
+from hil.graph.network import FloatGraph, layer
 from hil.graph.ops.add import Add
+from hil.graph.ops.concat import Concat
+from hil.graph.ops.conv import Conv
+from hil.graph.ops.lookup import Lookup, X
 from hil.graph.ops.max_pool import MaxPool
+from hil.graph.ops.multiply import Multiply
+from hil.graph.ops.recurrent import Recurrent
+from hil.graph.ops.slice import Slice
 from hil.graph.sliding import Sliding
+from hil.graph.tensor import INPUT, Shape
 from hil.passes.quantize import quantize
 from hil.verify.vectors import edge_cases, generated
 
@@ -37,7 +44,7 @@ def classifier() -> tuple[Model, Windows]:
 
 
 def residual_regression() -> tuple[Model, Windows]:
-    """One of every kind of layer, with random weights."""
+    """One of every kind of layer that format 1 had, with random weights."""
     keys = {"filters": [4, 4], "paddings": ["same", "causal"], "groups": [1, 2], "dilations": [1, 2]}
     config = CNN1DConfig(
         signal_length=20, in_channels=3, outputs=2, pool_size=1, global_pool="avg", fc_units=0, **keys
@@ -53,8 +60,33 @@ def residual_regression() -> tuple[Model, Windows]:
     return model, generated(model, 12, seed=0)
 
 
+def gated_recurrent() -> tuple[Model, Windows]:
+    """The operators that format 2 added, and its relative and fine input."""
+    rng, shape = np.random.default_rng(0), Shape(12, 4)
+    lstm, gru = (
+        Recurrent(
+            cell, *rng.normal(0, 0.4, (2, gates * 4, 4)), *rng.normal(0, 0.2, (2, gates * 4)), reverse=back
+        )
+        for cell, gates, back in (("lstm", 4, False), ("gru", 3, True))
+    )
+    layers = [
+        layer("conv", Conv.random(rng, (4, 3, 4), Sliding(3)), INPUT),
+        layer("gate", Lookup(("sigmoid", X)), "conv"),
+        layer("gated", Multiply(), "conv", "gate"),
+        layer("lstm", lstm, "gated"),
+        layer("gru", gru, "gated"),
+        layer("both", Concat("channels"), "lstm", "gru"),
+        layer("part", Slice("time", 1, 9, 4), "both"),
+        layer("dense", replace(Conv.random(rng, (3, 2, 8), Sliding(2)), relu=False), "part"),
+    ]
+    graph = FloatGraph.of(shape, layers).map_ops(lambda op: op.in_float32())
+    graph = graph.with_normalisation(replace(graph.normalisation, relative=(1,)))
+    model = quantize(graph, rng.standard_normal((64, *shape), np.float32), trained=False, fine=True)
+    return model, generated(model, 12, seed=0)
+
+
 def main() -> None:
-    for make in classifier, residual_regression:
+    for make in classifier, residual_regression, gated_recurrent:
         path = FOLDER / f"{make.__name__}.npz"
         if path.exists():
             print(f"Kept {path.name}. Delete it first if its format has not been released.")

@@ -1,8 +1,9 @@
 # The public Python API. lazy_loader reads this file, so it is also what `import hil` gives.
 from .api.assessment import assess, summarize
 from .api.benchmarking import bench
+from .api.importing import import_onnx
 from .api.job import run_job
-from .api.models import Fitted, import_onnx, load_model, train_model
+from .api.models import Fitted, load_model, train_model
 from .api.prepare import run
 from .api.shipping import deploy, export
 from .data.dataset import Dataset, Windows

@@ -11,7 +11,7 @@ from hil import load_dataset, train_model
 from hil.api.models import load_model
 from hil.cli.main import COMMANDS, main
 from hil.engines.build import build_program
-from hil.importers.onnx.onnx_graph import read_onnx
+from hil.importers.imported import read_network
 from hil.passes.noise import layer_errors
 from hil.targets.emu import Emu
 from hil.verify.driver import Driver
@@ -166,7 +166,7 @@ def test_import_says_when_the_scaling_is_missing_and_folds_it_in(tmp_path, capsy
     net("Flatten")
     net("MatMul", net.random(2, 40).T)
     path, x = net.save(tmp_path), np.random.default_rng(0).standard_normal((300, 12, 2), np.float32)
-    scores = read_onnx(path).scores(x)
+    scores = read_network(path).graph.scores(x)
     clear = np.abs(scores[:, 0] - scores[:, 1]) > 0.2
     np.savez(tmp_path / "raw.npz", x=x[clear] * [50, 2] + [-900, 7], y=scores[clear].argmax(axis=1))
 
@@ -180,6 +180,23 @@ def test_import_says_when_the_scaling_is_missing_and_folds_it_in(tmp_path, capsy
     assert warned and result["quality"]["float"] < 0.8
     result, warned = imported("--mean=-900,7", "--std", "50,2")
     assert (warned, result["quality"]["float"], result["agreement"]) == (False, 1, 1)
+
+
+def test_an_int8_file_is_compared_with_its_own_runtime(hil, shared_data):
+    np.save("x.npy", np.load(shared_data / "exported/windows.npz")["x_test"] * 40 + 3)
+    command = (
+        "import",
+        shared_data / "exported/keras_plain_int8.tflite",
+        "--data",
+        "x.npy",
+        "--mean",
+        3,
+        "--std",
+        40,
+    )
+    original = hil(*command, "--labels", "a,b,c", "--json")["original"]
+    assert original["runtime"] == "LiteRT" and 0.9 < original["agreement"] < 1
+    assert "of the file in LiteRT" in hil(*command, "--labels", "a,b,c")
 
 
 def test_train_shows_where_the_model_is_wrong(hil, tmp_path):

@@ -16,7 +16,7 @@ from hil.graph.ops.slice import Slice
 from hil.graph.sliding import Sliding
 from hil.graph.tensor import INPUT, Shape
 from hil.passes.noise import layer_errors
-from support.graphs import seeds
+from support.graphs import ops_of, seeds
 from support.layers import (
     LOOKUP_SHAPES,
     LOOKUPS,
@@ -95,6 +95,26 @@ def test_squeeze_and_excite_is_exact_and_faithful(channels, relu, sim):
     )
     assert_exact_everywhere(model, sim)
     assert layer_errors(model, noise((11, 3), seed=1))["product"] < 0.05
+
+
+@pytest.mark.parametrize("channels", [3, 40])
+@pytest.mark.parametrize("steps", [1, 7])
+def test_a_channel_whose_product_stays_small_gets_a_gain(channels, steps, sim):
+    """In the odd channels, one factor is small wherever the other is large."""
+    x = np.random.default_rng(0).uniform(-1, 1, (512, 1, 2 * channels)).astype(np.float32)
+    x[..., channels + 1 :: 2] = 1 - np.abs(x[..., 1:channels:2])
+    model = model_of(
+        (7, 2 * channels),
+        layer("values", Slice("channels", 0, channels), INPUT),
+        layer("rest", Slice("channels", channels, 2 * channels), INPUT),
+        layer("gate", Slice("time", 0, steps), "rest"),
+        layer("product", Multiply(), "values", "gate"),
+        windows=x.repeat(7, axis=1),
+    )
+    gain = ops_of(model.quantized)["product"].gain
+    assert gain[1::2].min() >= 3 * gain[::2].max()
+    assert layer_errors(model, x.repeat(7, axis=1))["product"] < 0.03
+    assert_exact_everywhere(model, sim)
 
 
 @pytest.mark.parametrize("axis", ["time", "channels"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from hil.api.models import import_onnx
+from hil.api.importing import import_onnx
 from hil.errors import InputError
 from hil.graph.task import activate
 from hil.importers.imported import read_network

@@ -137,6 +137,7 @@ def two_heads(net):
         (lambda net: (net.conv(1, 4, 1), net("Mul", "t0")), 40, "conv2 conv3 multiply1"),
         (lambda net: (net("GlobalMaxPool"), net("Add", "t0")), 40, "pool1 concat1 add1"),
         (lambda net: net("ReduceMin", [2]), 4, "pool1"),
+        (lambda net: net("AveragePool", kernel_shape=[3], dilations=[2]), 24, "pool1"),
         (squeeze_excite, 40, "pool1 dense1 activation1 multiply1"),
         (gate, 20, "slice1 slice2 activation1 multiply1"),
         (shuffle, 40, "conv2 conv3"),

@@ -113,8 +113,8 @@ def pooled_twice(net, x):
     return net("PACK", *pools, options="Pack", valuesCount=3, axis=2)
 
 
-def fused_lstm(net, x):
-    x = net("REVERSE_V2", net("RESHAPE", x, [1, 10, 4]), [1])
+def fused_lstm(net, x, steps=10):
+    x = net("REVERSE_V2", net("RESHAPE", x, [-1, steps, 4]), [1])
     weights = [net.random(5, size) for size in (4, 5) for _ in range(4)]
     state = [net.tensor((1, 5), isVariable=True) for _ in range(2)]
     inputs = x, *weights, *[-1] * 3, *(net.random(5) for _ in range(4)), -1, -1, *state, *[-1] * 4
@@ -197,6 +197,7 @@ def test_operators(tmp_path, add, features, layers):
         (lambda net, x: net("BATCH_MATMUL", x, x, options="BatchMatMul", adjY=True), "attention"),
         (lambda net, x: net.conv(net("RESHAPE", x, [1, 10, 4, 1]), 1, 2, 2, 1), "2 x 2 kernel .* 2-D"),
         (lambda net, x: net("ADD", x, net.tensor((4,), isVariable=True)), "keeps state between calls"),
+        (lambda net, x: fused_lstm(net, x, steps=1), "LSTM .* keeps state between calls"),
         (lambda net, x: looped_lstm(net, x, turns=2**31 - 1), "WHILE .* other than an LSTM or GRU"),
         (lambda net, x: net("TILE", x, [1, 10**5, 10**5, 1]), "limit"),
         (lambda net, x: net("ADD", x, net("FILL", [10**6, 10**6], F(1))), "limit"),

@@ -4,13 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.data.dataset import Windows
+from hil.data.load import load_dataset
 from hil.errors import InputError
 from hil.graph.config import CNN1DConfig
 from hil.graph.ops.conv import Conv
+from hil.passes.quantize import quantize
 from hil.train.augment import augmented, noise_level, resampled
 from hil.train.batches import BATCH_SIZE, Batches, channel_statistics
 from hil.train.default_network import MAX_PARAMETERS, choose_config
-from hil.train.fit import fit
+from hil.train.fit import data_keys, fit
 from hil.train.views import plain_view
 
 LABELS = ("slow", "fast")
@@ -167,3 +169,14 @@ def test_augmentation_parts():
     ]
     np.testing.assert_allclose(augmented(wave, rng, strength=0), wave, atol=1e-6)
     assert not np.allclose(augmented(wave, rng), wave, atol=0.01)
+
+
+@pytest.mark.slow
+def test_a_bilstm_tells_remaining_life_in_integers(shared_data):
+    data = load_dataset(shared_data / "cmapss")
+    blocks = {"filters": [32, 32, 32], "paddings": 1, "pool_size": 1, "batch_norm": True, "fc_units": 0}
+    config = CNN1DConfig(
+        **data_keys(data.train, ()), **blocks, recurrent="lstm", recurrent_units=24, bidirectional=True
+    )
+    model = quantize(fit(data.train, (), config=config), data.train.x)
+    assert np.sqrt(np.mean((model.real(model.scores(data.test.x)) - data.test.y) ** 2)) <= 13.5

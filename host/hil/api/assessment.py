@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.api.models import Fitted
 from hil.costs.forecast import forecast
-from hil.formats.results import FitResult, Summary, WeightFormat
+from hil.formats.results import FitResult, Likeness, Summary, WeightFormat
 from hil.graph.layer_rows import describe
 from hil.graph.model import Model
 from hil.progress import Progress, silent
@@ -18,7 +18,7 @@ def assess(fitted: Fitted, name: str = "model") -> FitResult:
     model, test, graph = fitted.model, fitted.dataset.test, fitted.model.graph
     scores, exact = model.scores(test.x), graph.scores(test.x)
     scored = None if test.y is None else quality_of(model, test.y, exact, scores)
-    given, wanted = model.task.answers(model.real(scores)), model.task.answers(exact)
+    agreement, deviation = _likeness(model, scores, model.task.answers(exact))
     formats = {
         "float32": WeightFormat(weight_bytes=4 * graph.parameters, quality=scored.float if scored else None),
         "int8": WeightFormat(
@@ -34,14 +34,23 @@ def assess(fitted: Fitted, name: str = "model") -> FitResult:
     result = FitResult(
         model=model_facts(model, name),
         quality=scored,
-        agreement=float(np.mean(given == wanted)) if model.labels else None,
-        deviation=None if model.labels else model.task.quality(model.real(scores), wanted),
+        agreement=agreement,
+        deviation=deviation,
         worst=worst_misses(model, test, scores) if scored else [],
         formats=formats,
     )
+    if original := fitted.original:
+        agreement, deviation = _likeness(model, scores[: len(original.answers)], original.answers)
+        result.original = Likeness(runtime=original.runtime, agreement=agreement, deviation=deviation)
     if (uncapped := fitted.dataset.uncapped_test_targets) is not None:
         result.uncapped_rmse = model.task.quality(model.real(scores), uncapped)
     return result
+
+
+def _likeness(model: Model, scores: np.ndarray, answers: np.ndarray) -> tuple[float | None, float | None]:
+    """A classifier's share of equal answers, or else a regression's RMS difference."""
+    found = model.task.quality(model.real(scores), answers)
+    return (found, None) if model.labels else (None, found)
 
 
 def summarize(model: Model, name: str = "model", progress: Progress = silent) -> Summary:

@@ -1,15 +1,13 @@
-"""The ways to get a model: open one, train one, or import one."""
+"""The ways to get a model: open one, or train one."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hil.data.dataset import Dataset, Windows
 from hil.data.load import load_dataset
@@ -18,15 +16,11 @@ from hil.data.synthetic import vibration_demo
 from hil.errors import InputError
 from hil.files import PathLike, write_files
 from hil.formats.model_file import check_destination, held_out_bytes, model_bytes, read_model, vectors_path
-from hil.graph.axes import Layout
 from hil.graph.cnn import CNN1D, seeded
 from hil.graph.config import CNN1DConfig
 from hil.graph.config_file import load_config, stated_length
 from hil.graph.model import Model
-from hil.graph.task import spread_of_targets, task_for
-from hil.importers.classes import dataset_for
-from hil.importers.onnx.onnx_graph import read_onnx
-from hil.importers.scaling import on_raw_values, warn_if_guessing
+from hil.graph.task import spread_of_targets
 from hil.passes.bounds import check_size
 from hil.passes.quantize import quantize
 from hil.passes.ranges import Choice, announce, best_quantized
@@ -42,12 +36,20 @@ _RECALL_GAIN = 0.02
 """What a second training has to add to the mean recall."""
 
 
+class Original(NamedTuple):
+    """What an imported file that was quantized already answers for the first held-out windows."""
+
+    runtime: str
+    answers: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A model, and the data that it was trained or calibrated on."""
 
     model: Model
     dataset: Dataset
+    original: Original | None = None
 
     def save(self, path: PathLike) -> None:
         """Write the model, and beside it the held-out windows that `hil run` streams."""
@@ -117,7 +119,7 @@ def train_model(
         if _mean_recall(again.model, data.train) > recall + _RECALL_GAIN:
             log.info("The quietest classes need the input's whole range, so louder ones are clipped.")
             choice = again
-    return _fitted(choice, data)
+    return finished(choice, data)
 
 
 def _mean_recall(model: Model, train: Windows) -> float:
@@ -133,31 +135,8 @@ def train_demo(seed: int = 0, progress: Progress = silent) -> Fitted:
     return train_model(vibration_demo(seed), DEMO_CONFIG, seed=seed, progress=progress)
 
 
-def import_onnx(
-    path: PathLike,
-    data: PathLike,
-    *,
-    test: PathLike | None = None,
-    labels: Sequence[str] = (),
-    mean: ArrayLike = 0,
-    std: ArrayLike = 1,
-    options: DataOptions = DEFAULT_OPTIONS,
-    progress: Progress = silent,
-) -> Fitted:
-    """Quantize an ONNX model, calibrating on `data`. `labels` names its classes, in the outputs' order.
-
-    The model was trained on `(raw - mean) / std`: each one number, or one for each channel.
-    """
-    graph = read_onnx(path, length=options.window, layout=cast(Layout | None, options.layout))
-    graph = on_raw_values(graph, mean, std)
-    dataset = dataset_for(graph, data, test, tuple(labels), options, progress)
-    task = task_for(dataset.labels, graph.task.activation)
-    graph = replace(graph, task=task, channel_names=dataset.channel_names)
-    warn_if_guessing(graph, dataset.train)
-    return _fitted(best_quantized(graph, dataset.train), dataset)
-
-
-def _fitted(choice: Choice, data: Dataset) -> Fitted:
+def finished(choice: Choice, data: Dataset) -> Fitted:
+    """Check the quantized model, and give it what it has to remember of the data."""
     choice.fidelity.check(choice.model)
     announce(choice)
     model = replace(choice.model, resampled=data.resampled, reading=data.reading, seen=data.seen)

@@ -1,4 +1,4 @@
-"""Quantize an ONNX model that was trained elsewhere."""
+"""Quantize an ONNX or TFLite model that was trained elsewhere."""
 
 import argparse
 
@@ -7,12 +7,12 @@ from hil.cli.data_flags import data_options
 
 EXAMPLES = (
     "hil import model.onnx --data windows.npz -o model.npz",
-    "hil import model.onnx --data recordings --labels idle,walk,run",
+    "hil import model.tflite --data recordings --labels idle,walk,run --std 4000",
 )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="ONNX", help="the exported model")
+    parser.add_argument("model", metavar="MODEL", help="a .onnx or .tflite file")
     parser.add_argument(
         "--data",
         required=True,
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels", default="", metavar="A,B,C", help="the classes, in the order of the outputs"
     )
-    for flag, default, verb in ("--mean", 0, "had taken off"), ("--std", 1, "were then divided by"):
+    for flag, default, verb in ("--mean", None, "had taken off"), ("--std", 1, "were then divided by"):
         parser.add_argument(
             flag, type=numbers, default=default, metavar="X[,Y,Z]", help=f"what the values {verb} in training"
         )
@@ -34,7 +34,7 @@ def numbers(text: str) -> list[float]:
 
 
 def main(args: argparse.Namespace) -> int:
-    from hil.api.models import import_onnx
+    from hil.api.importing import import_onnx
     from hil.render.console import err, facts, out, working
 
     fit_flags.check_output(args)

@@ -16,6 +16,14 @@ class Miss(Record, kw_only=True):
     answer: str
 
 
+class Likeness(Record, kw_only=True):
+    """Beside an imported file that was quantized already, as its own runtime computes it."""
+
+    runtime: str
+    agreement: float | None
+    deviation: float | None
+
+
 class FitResult(Record, kw_only=True):
     model: ModelFacts
     quality: Quality | None
@@ -24,6 +32,7 @@ class FitResult(Record, kw_only=True):
     """The share of them on which the integer and the float classifier answer alike."""
     deviation: float | None
     """For a regression, the RMS difference between the two."""
+    original: Likeness | None = None
     worst: list[Miss]
     formats: dict[str, WeightFormat]
     uncapped_rmse: float | None = None

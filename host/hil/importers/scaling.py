@@ -17,18 +17,26 @@ _NEAR_CHANCE = 0.3
 """The share of the way from a guess to a perfect score."""
 
 
-def on_raw_values(graph: FloatGraph, mean: ArrayLike, std: ArrayLike) -> FloatGraph:
-    """The network, with `(raw - mean) / std` before it."""
-    mean, std = (np.ravel(real_array(flag, value)) for flag, value in (("--mean", mean), ("--std", std)))
-    channels, first = graph.input_shape.channels, graph.normalisation
-    for flag, values in ("--mean", mean), ("--std", std):
-        if len(values) not in (1, channels) or not np.isfinite(values).all():
-            raise InputError(f"{flag} takes one finite number, or one for each of the {channels} channels.")
-    if (std <= 0).any():
-        raise InputError("--std is what the values were divided by, so it has to be above 0.")
-    return graph.with_normalisation(
-        replace(first, mean=mean + first.mean * std, std=first.std * std).in_float32()
-    )
+class Scaling:
+    """`(raw - mean) / std`."""
+
+    def __init__(self, mean: ArrayLike, std: ArrayLike, channels: int) -> None:
+        self.mean, self.std = np.ravel(real_array("--mean", mean)), np.ravel(real_array("--std", std))
+        for flag, values in ("--mean", self.mean), ("--std", self.std):
+            if len(values) not in (1, channels) or not np.isfinite(values).all():
+                raise InputError(
+                    f"{flag} takes one finite number, or one for each of the {channels} channels."
+                )
+        if (self.std <= 0).any():
+            raise InputError("--std is what the values were divided by, so it has to be above 0.")
+
+    def of(self, windows: np.ndarray) -> np.ndarray:
+        return ((windows - self.mean) / self.std).astype(np.float32)
+
+    def before(self, graph: FloatGraph) -> FloatGraph:
+        first = graph.normalisation
+        both = replace(first, mean=self.mean + first.mean * self.std, std=first.std * self.std)
+        return graph.with_normalisation(both.in_float32())
 
 
 def warn_if_guessing(graph: FloatGraph, train: Windows) -> None:

@@ -1,6 +1,6 @@
 """A trained or imported model on the terminal."""
 
-from hil.formats.results import FitResult
+from hil.formats.results import FitResult, Likeness
 from hil.render import text
 from hil.render.console import facts, say, table
 from hil.render.terminal import show_quality
@@ -15,14 +15,10 @@ def show_fit(result: FitResult, path: str) -> None:
     say()
     metric, formats = quality.metric if quality else "accuracy", result.formats
     eights = " and ".join(text.score(metric, each.quality) for name, each in formats.items() if "fp8" in name)
-    agreement = (
-        f"int8 and float differ by {result.deviation:.3g} RMS"
-        if result.agreement is None
-        else f"int8 answers as float does on {result.agreement:.1%} of the windows"
-    )
     lines = {
         "Score": None if quality else "none, since the data has no labels",
-        "Agreement": agreement,
+        "Agreement": _likeness(result, "the float network"),
+        "Original": result.original and _likeness(result.original, f"the file in {result.original.runtime}"),
         "Uncapped": result.uncapped_rmse and f"RMSE {text.score('rmse', result.uncapped_rmse)}",
         "Model": text.model_line(result.model),
         "Weights": ", from ".join(text.size(formats[name].weight_bytes) for name in ("int8", "float32")),
@@ -31,3 +27,9 @@ def show_fit(result: FitResult, path: str) -> None:
     facts((topic, line) for topic, line in lines.items() if line)
     say()
     say(f"Wrote {path} and its vectors. Next: hil run {path} --sim")
+
+
+def _likeness(found: FitResult | Likeness, other: str) -> str:
+    if found.agreement is None:
+        return f"{found.deviation:.3g} RMS from {other}"
+    return f"{found.agreement:.1%} of the answers equal those of {other}"

@@ -20,9 +20,13 @@ from hil.engines.simd.registers import (
 )
 from hil.engines.simd.sums import LANES
 from hil.graph.ops.multiply import IntMultiply
+from hil.xtensa.assembler import Assembler
 
 _OTHER = BEST_SUM
 """Points into the input that may have a single step."""
+_NO_SHIFT = SUM
+_MASKED = 4, 5, 6
+"""Vector registers."""
 
 
 def multiply(layer: Layer[IntMultiply]) -> Iterator[Kernel]:
@@ -46,23 +50,43 @@ def multiply(layer: Layer[IntMultiply]) -> Iterator[Kernel]:
             asm("l8ui", SUM, _OTHER, channel)
             asm.items += [("s8i", SUM, TARGET, lane) for lane in range(channel, LANES, short.pitch)]
         asm("mov.n", _OTHER, TARGET)
-    stride = max(long.pitch, LANES) if broadcasts else LANES
+    stride = max(long.pitch, LANES)
     rows = -(-long.size // stride)
+    # A gain of n is n products, each with the other input in the lanes whose gain goes that far.
+    gains = np.resize(np.pad(op.gain, (0, long.pitch - long.channels)), stride).reshape(-1, 1, LANES)
+    masked = _MASKED[: op.gain.max() - 1]
+    kernel.data += (gains > 1 + np.arange(len(masked))[:, None]).tobytes()
 
+    def load_other(step: int) -> None:
+        asm.items += advancing(asm, ("ee.vld.128.ip", INPUTS[1], _OTHER, None), step)
+        for register in masked:
+            asm("ee.vld.128.ip", register, STREAM, LANES)
+            _sum_of_products(asm, register, _NO_SHIFT, (INPUTS[1], register))
+
+    asm.constant(_NO_SHIFT, 0)
     asm.add(SOURCE, ARENA, long.offset)
     asm.add(TARGET, ARENA, target.offset)
-    other = "ee.vld.128.ip", INPUTS[1], _OTHER, LANES
     with asm.repeat(stride // LANES):
-        asm.items += [other] * broadcasts
+        if broadcasts:
+            load_other(LANES)
         with asm.repeat(rows):
             asm.items += advancing(asm, ("ee.vld.128.ip", INPUTS[0], SOURCE, None), stride)
-            asm.items += [other] * (not broadcasts)
-            asm("ee.zero.qacc")
-            asm("ee.vmulas.s8.qacc", *FACTORS)
-            asm("ee.vmulas.s8.qacc", *INPUTS)
-            asm("nop")
-            asm("ee.srcmb.s8.qacc", BEST, SHIFT, 0)
+            if not broadcasts:
+                load_other(stride)
+                asm.add(STREAM, STREAM, -LANES * len(masked))
+            pairs = ((INPUTS[0], other) for other in (INPUTS[1], *masked))
+            _sum_of_products(asm, BEST, SHIFT, FACTORS, *pairs)
             asm.items += advancing(asm, ("ee.vst.128.ip", BEST, TARGET, None), stride)
-        for pointer in SOURCE, TARGET:
-            asm.add(pointer, pointer, LANES - rows * stride if stride > LANES else 0)
+        if stride > LANES:
+            for pointer in (SOURCE, TARGET) if broadcasts else (SOURCE, TARGET, _OTHER):
+                asm.add(pointer, pointer, LANES - rows * stride)
+            asm.add(STREAM, STREAM, 0 if broadcasts else LANES * len(masked))
     yield kernel
+
+
+def _sum_of_products(asm: Assembler, result: int, shift: int, *pairs: tuple[int, int]) -> None:
+    asm("ee.zero.qacc")
+    for pair in pairs:
+        asm("ee.vmulas.s8.qacc", *pair)
+    asm("nop")
+    asm("ee.srcmb.s8.qacc", result, shift, 0)

@@ -3,27 +3,33 @@
 from collections.abc import Iterator
 
 from hil.engines.viper.site import Kernel, Site
-from hil.engines.viper.source import Source, plus
+from hil.engines.viper.source import MAX_INDEX, Source, plus
 from hil.graph.ops.multiply import IntMultiply
 from hil.graph.tensor import HIGHEST
+
+_UNROLL = 8
 
 
 def multiply(site: Site[IntMultiply]) -> Iterator[Kernel]:
     op, code, (length, channels) = site.op, Source(), site.target
     named = zip(("source", "source1"), site.inputs, strict=True)
     (short, factors), (long, values) = sorted(named, key=lambda pair: pair[1].shape.length)
-    broadcasts = factors.shape.length < length
-    # Without broadcasting, the whole tensor is one column.
-    columns, rows = (channels, length) if broadcasts else (1, length * channels)
-    factor = f"factor = {plus(f'ptr8({short})[0]', factors.floor)}"
-    floor, top = site.output.floor, HIGHEST - site.output.floor
-    with code.loop("columns", columns, source=1, source1=1, target=1):
+    broadcasts, floor = factors.shape.length < length, site.output.floor
+    width = min(length, _UNROLL, MAX_INDEX // channels + 1)
+
+    def factor(offset: int) -> str:
+        return f"({plus(f'ptr8(other)[{offset}]', factors.floor)}) * gain"
+
+    with code.loop("channels", channels, source=1, source1=1, target=1, table=1):
         code.point(long)
-        code.add("y = target", *[factor] * broadcasts)
-        with code.loop("rows", rows, 1, p=columns, y=columns, **{short: int(not broadcasts)}):
-            code.add(*[factor] * (not broadcasts))
-            product = plus(f"({plus('p[0]', values.floor)}) * factor", op.rounding - (floor << op.shift))
-            code.add(f"a = ({product}) >> {op.shift}")
-            code.clamp(top, 0)
-            code.store("y", 0, "a")
-    yield Kernel("multiply", [code])
+        code.add("y = target", f"other = {short}", "gain = ptr8(table)[0]")
+        if broadcasts:
+            code.add(f"factor = {factor(0)}")
+        with code.loop("rows", length, width, p=channels, y=channels, other=0 if broadcasts else channels):
+            for offset in range(0, width * channels, channels):
+                code.add(f"a = {'factor' if broadcasts else factor(offset)}")
+                product = f"({plus(f'p[{offset}]', values.floor)}) * a"
+                code.add(f"a = ({plus(product, op.rounding - (floor << op.shift))}) >> {op.shift}")
+                code.clamp(HIGHEST - floor, 0)
+                code.store("y", offset, "a")
+    yield Kernel("multiply", [code], op.gain.tobytes())

@@ -58,7 +58,9 @@ class _Writer:
             code.add("state = target")
         table = words(constants) + self._rows(op.input_weight) + self._rows(op.state_weight)
         shared = sigmoid_block(SUMS * units * length)
-        return Kernel("table, by step", [code], table, 4 * (SUMS + 1) * self.plane, shared)
+        return Kernel(
+            "table, by step", [code], table, 4 * (SUMS + 1) * self.plane, skips_zeros=True, shared=shared
+        )
 
     def _rows(self, weights: np.ndarray) -> bytes:
         by_gate = weights.astype(np.int64).reshape(self.gates, self.op.units, -1)

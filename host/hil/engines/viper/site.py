@@ -41,6 +41,7 @@ class Kernel(NamedTuple):
     table: bytes = b""
     stage_bytes: int = 0
     skips_zeros: bool = False
+    shared: Block | None = None
 
     @property
     def code_bytes(self) -> int:

@@ -27,19 +27,21 @@ class IntConcat(IntOperator):
     kind = "int_concat"
     axis: Axis
     scale: np.ndarray
-    gains: tuple[np.ndarray, ...]
-    """For each input, int32 `(C,)` from 0 to 2**15, which stands for 1."""
+    gains: np.ndarray
+    """For each channel of each input in turn, int32 from 0 to 2**15, which stands for 1."""
 
     def outputs(self, *inputs: Tensor) -> list[Tensor]:
         return [levels(_joined(self.axis, inputs), self.scale, unsigned=not any(x.floor for x in inputs))]
 
     def apply(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        parts = [_rescaled(*pair) for pair in zip(inputs, self.gains, strict=True)]
+        gains = self._by_input([each.shape[2] for each in inputs])
+        parts = [_rescaled(*pair) for pair in zip(inputs, gains, strict=True)]
         return [np.concatenate(parts, AXES[self.axis])]
 
     def pieces(self, *inputs: Tensor) -> list[Piece]:
         pieces, start = [], 0
-        for index, (each, gains) in enumerate(zip(inputs, self.gains, strict=True)):
+        by_input = self._by_input([each.shape.channels for each in inputs])
+        for index, (each, gains) in enumerate(zip(inputs, by_input, strict=True)):
             changes = (gains != _UNCHANGED).any()
             table = _rescaled(np.arange(LOWEST, HIGHEST + 1), gains[:, None]) if changes else None
             corner = Shape(0, 0).resized(self.axis, start)
@@ -48,8 +50,10 @@ class IntConcat(IntOperator):
         return pieces
 
     def fault(self) -> str | None:
-        gains = np.concatenate(self.gains)
-        return "has a gain outside 0 to 1" if gains.min() < 0 or gains.max() > _UNCHANGED else None
+        return "has a gain outside 0 to 1" if self.gains.min() < 0 or self.gains.max() > _UNCHANGED else None
+
+    def _by_input(self, channels: list[int]) -> list[np.ndarray]:
+        return np.split(self.gains, np.cumsum(channels)[:-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +70,10 @@ class Concat(FloatOperator):
     def quantize(self, *inputs: Sample) -> IntConcat:
         steps = [each.tensor.step for each in inputs]
         if self.axis == "channels":
-            gains = tuple(np.full(len(step), _UNCHANGED, np.int32) for step in steps)
-            return IntConcat(self.axis, np.concatenate(steps), gains)
+            scale = np.concatenate(steps)
+            return IntConcat(self.axis, scale, np.full(len(scale), _UNCHANGED, np.int32))
         scale = np.max(steps, axis=0)
-        gains = tuple(np.rint(step / scale * _UNCHANGED).astype(np.int32) for step in steps)
-        return IntConcat(self.axis, scale, gains)
+        return IntConcat(self.axis, scale, np.rint(steps / scale * _UNCHANGED).astype(np.int32).ravel())
 
     def title(self, *inputs: Tensor) -> str:
         return "concat"

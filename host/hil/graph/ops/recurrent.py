@@ -238,6 +238,9 @@ class Recurrent(_Recurrence, FloatOperator):
     def absorbs_offset(self) -> bool:
         return True
 
+    def with_input_twice(self) -> Self:
+        return replace(self, input_weight=np.tile(self.input_weight, 2))
+
     def preceded_by(self, scale: Scale) -> Self | None:
         if scale.relu:
             return None

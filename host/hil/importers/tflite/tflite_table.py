@@ -108,6 +108,10 @@ def _lstm(trace: Trace, op: TfliteOp) -> View:
     w, r, bias = (np.concatenate([op.weights(first + gate) for gate in range(4)]) for first in (1, 5, 12))
     order = (1, 0, 2) if op.options.timeMajor else (0, 1, 2)
     view = op.data.at(op.data.positions.transpose(order))
+    if view.shape[1] == 1:
+        raise UnsupportedError(
+            "takes one step a call, so it keeps state between calls, which is not supported"
+        )
     states = recurrent(trace, view, Recurrent("lstm", w, r, bias, 0 * bias), *op.inputs[LSTM_STATE])
     return states.at(states.positions.transpose(order))
 

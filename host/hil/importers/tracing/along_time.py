@@ -86,8 +86,6 @@ def max_pool(trace: Trace, view: View, kernel: Kernel) -> View:
 def average_pool(trace: Trace, view: View, kernel: Kernel, origin: str, *, counts_padding: bool) -> View:
     view = trace.settled(view)
     sliding, axis = _sliding(kernel, view)
-    if sliding.dilation > 1:
-        raise UnsupportedError("is dilated")
     source, left, right = arranged(trace, view.source, _channels_last(view.positions, axis))
     whole = replace(sliding, pad_left=sliding.pad_left + left, pad_right=sliding.pad_right + right)
     name = trace.add(Average(whole), source)
