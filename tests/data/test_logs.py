@@ -89,6 +89,14 @@ def test_a_zip_reads_as_its_folder(tmp_path):
     assert_same(load_dataset(tmp_path), load_dataset(folder))
 
 
+def test_a_zip_is_not_taken_for_other_files_of_the_same_names_and_sizes(tmp_path):
+    for seed, name in enumerate(("set/a", "set/b", "c")):
+        (tmp_path / name).mkdir(parents=True)
+        np.save(tmp_path / name / "1.npy", signal(600, seed=seed))
+    shutil.make_archive(tmp_path / "set/c", "zip", tmp_path / "c")
+    assert load_dataset(tmp_path / "set").labels == ("a", "b", "c")
+
+
 def test_zip_limits(tmp_path, monkeypatch):
     inner = b"1,2\n" * 100_000
     for name, member in (("one.zip", "a.csv"), ("two.zip", "one.zip"), ("three.zip", "two.zip")):

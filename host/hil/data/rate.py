@@ -1,6 +1,5 @@
 """Settles on one sample rate, and brings recordings to it."""
 
-import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -21,6 +20,7 @@ TOLERANCE = 1.02
 """Rates this close are one: a logger's own drift is as large."""
 UNITLESS_TOLERANCE = 1.1
 MOST_UPSAMPLING = 100
+CHECKED_BYTES = 1 << 16
 
 
 def settle_rate(recordings: list[Recording], spec: Spec, wanted: float | None) -> float | None:
@@ -61,7 +61,7 @@ def _remembered(source: Source, spec: Spec) -> float | None:
         if not _matches(source, pattern):
             continue
         names_one_file = PurePosixPath(pattern).name in (source.path.name, source.path.stem)
-        if not names_one_file or _checksum(source) in spec.before.rated_files:
+        if not names_one_file or source.checksum(CHECKED_BYTES) in spec.before.rated_files:
             return rate
         if spec.flags.rate in (None, spec.before.rate):
             readings = {
@@ -75,12 +75,8 @@ def _remembered(source: Source, spec: Spec) -> float | None:
 
 def rated_files(recordings: list[Recording], file_rates: Iterable[tuple[str, float]]) -> tuple[int, ...]:
     sources = {each.source for each in recordings}
-    return tuple(sorted({_checksum(s) for pattern, _ in file_rates for s in sources if _matches(s, pattern)}))
-
-
-def _checksum(source: Source) -> int:
-    with source.open() as stream:
-        return zlib.crc32(stream.read(1 << 16))
+    rated = {source for pattern, _ in file_rates for source in sources if _matches(source, pattern)}
+    return tuple(sorted({source.checksum(CHECKED_BYTES) for source in rated}))
 
 
 def _rounded(rate: float) -> float:

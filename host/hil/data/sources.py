@@ -3,10 +3,11 @@
 import os
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -57,6 +58,10 @@ class Source:
         """For readers that seek: seeking in a zip's member unpacks it again from the start."""
         with self.open() as stream:
             return BytesIO(stream.read())
+
+    def checksum(self, length: int = -1) -> int:
+        with self.open() as stream:
+            return zlib.crc32(stream.read(length))
 
 
 def list_files(path: Path, open_zips: ExitStack) -> tuple[list[Source], list[Source]]:
@@ -126,11 +131,16 @@ def _walk(root: Path) -> Iterator[Source]:
 def _unpacked(found: list[Source], open_zips: ExitStack, depth: int) -> list[Source]:
     files = [file for file in found if file.suffix != ".zip"]
     # A zip that lies beside its unpacked files would count them twice.
-    present = {(file.path.name, file.size) for file in files}
+    present = defaultdict(list)
+    for file in files:
+        present[file.path.name, file.size].append(file)
+    checksums = cache(lambda *key: {file.checksum() for file in present[key]})
     for packed in (file for file in found if file.suffix == ".zip"):
         members = _members(packed, (*packed.folders, packed.path.stem), open_zips, depth)
         members = _unpacked(members, open_zips, depth + 1)
-        files += [member for member in members if (member.path.name, member.size) not in present]
+        for member in members:
+            if not (known := checksums(member.path.name, member.size)) or member.checksum() not in known:
+                files.append(member)
         _check_limits(packed.name, 0, len(files))
     return sorted(files, key=lambda file: (natural_order(file.short_name), file.name))
 
