@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy.io import savemat
+from scipy.io import savemat, wavfile
 
 from hil.cli.data_flags import add_data_flags, data_options
 from hil.data.dataset import Windows
@@ -120,6 +120,20 @@ def test_matlab_variables_are_matched_without_their_file_s_number(tmp_path):
     assert (dataset.labels, dataset.channel_names) == (("8", "11"), ("A", "B"))
     np.testing.assert_array_equal(dataset.train.x[0], one[:256, :2])
     np.testing.assert_array_equal(dataset.train.x[dataset.train.y == 1][0], two[:256, :2])
+
+
+def test_a_numbered_matlab_variable_costs_no_other_channel(tmp_path):
+    for name in ("a", "bb"):
+        values = signal(3000, seed=len(name))
+        savemat(tmp_path / f"{name}.mat", {"s10_accel": values[:, 0], "current": values[:, 1]})
+    assert load_dataset(tmp_path).channel_names == ("accel", "current")
+
+
+def test_a_wav_s_bit_depth_does_not_change_its_level(tmp_path):
+    counts = np.random.default_rng(0).integers(-128, 128, 400)
+    for stored in np.uint8(counts + 128), np.int16(counts << 8), np.int32(counts << 24), counts / 128:
+        wavfile.write(tmp_path / "a.wav", 8000, stored)
+        np.testing.assert_array_equal(load_windows(tmp_path / "a.wav", Expect(400, 1)).x.ravel(), counts << 8)
 
 
 def test_vectors_come_back_as_saved(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hil.data import window as windowing
-from hil.data.load import load_dataset
+from hil.data.load import load_dataset, load_windows
 from hil.data.options import NO_MODEL, DataOptions
 from hil.errors import InputError
 from support.recordings import (
@@ -67,10 +67,59 @@ def test_the_split_is_the_same_wherever_the_files_lie(tmp_path):
 )
 def test_a_subject_stays_on_one_side(tmp_path, column, names):
     rows = [[names[who], *row] for who in range(5) for row in labelled_rows(["sit", "walk"] * 2, 150, who)]
-    dataset = load_dataset(write(tmp_path, {"log.csv": csv_text(rows, f"{column},ax,ay,az,label")}))
+    assert_one_is_held_out(
+        load_dataset(write(tmp_path, {"log.csv": csv_text(rows, f"{column},x,y,z,label")}))
+    )
+
+
+def assert_one_is_held_out(dataset):
     subjects = [{row.tobytes() for row in signal(600, seed=who)} for who in range(5)]
     assert sum(bool(own & samples(dataset.test)) for own in subjects) == 1
     assert not any(own & samples(dataset.test) and own & samples(dataset.train) for own in subjects)
+
+
+def write_visits(folder, path, header, cells):
+    """Five people, each of whom sits and walks on two visits. `cells` go before each sample."""
+    files = {}
+    for who, name in enumerate(["ann", "bob", "cy", "dee", "ed"]):
+        for index, (*values, label) in enumerate(labelled_rows(["sit", "walk"] * 2, 150, who)):
+            facts = {"name": name, "label": label, "visit": index // 300, "take": 2 * who + index // 300}
+            rows = files.setdefault(path.format(**facts), [])
+            rows.append([cells.format(who=who, kind=len(label), **facts), *values])
+    return write(folder, {name: csv_text(rows, f"{header},x,y,z") for name, rows in files.items()})
+
+
+@pytest.mark.parametrize(
+    ("path", "header", "cells"),
+    [
+        ("log.csv", "session,subject,label", "{take},{who},{label}"),
+        ("log.csv", "trial_id,cow_id,label", "{take},{who},{label}"),
+        ("log.csv", "device,subject,label", "7,{who},{label}"),
+        ("log.csv", "group,subject,label", "{kind},{who},{label}"),
+        ("log.csv", "id,worn by,label", "{take},{name},{label}"),
+        ("{label}/take{take}.csv", "worn by", "{name}"),
+        ("{label}/{name}_{visit}.csv", "session", "{take}"),
+    ],
+)
+def test_people_stay_on_one_side_whatever_other_column_comes_first(tmp_path, path, header, cells):
+    assert_one_is_held_out(load_dataset(write_visits(tmp_path, path, header, cells)))
+
+
+def test_columns_that_cut_across_each_other_are_a_question_only_for_a_split(tmp_path):
+    found = offers(write_visits(tmp_path, "log.csv", "day,subject,label", "{visit},{who},{label}"))
+    assert list(found) == ["--group day", "--group subject", "--group none"]
+    assert_one_is_held_out(found["--group subject"]())
+    assert len(load_windows(tmp_path, options=flags("--window 150"))) == 20
+
+
+def test_the_subject_of_a_window_a_row_outranks_its_id(tmp_path):
+    rows = [
+        [4 * who + take, who, ["sit", "walk"][take % 2], *values]
+        for who in range(5)
+        for take, values in enumerate(signal(4, 24, who).tolist())
+    ]
+    header = ",".join(["id", "subject", "label", *(f"t{index}" for index in range(24))])
+    assert "held out 1 of 5 groups" in told(load_dataset(write(tmp_path, {"a.csv": csv_text(rows, header)})))
 
 
 def test_a_copied_file_stays_with_its_original(tmp_path):

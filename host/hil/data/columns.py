@@ -1,7 +1,7 @@
 """Decides what a log's columns are: the label, the subject, housekeeping, or channels."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 from shlex import quote
 
@@ -10,18 +10,18 @@ import numpy as np
 from hil.data.clock import tells_time
 from hil.data.formats.contents import Sheet, find_column, is_unnamed, position
 from hil.data.formats.dialect import INTERLEAVED_HINT
+from hil.data.naming import TAKE, WHO, is_column
 from hil.data.recording import changes, looks_like_classes, mean_run
 from hil.data.sources import Source
 from hil.data.spec import Spec
-from hil.data.wording import class_key, counted, listed, plain_name
+from hil.data.wording import counted, listed, plain_name
 from hil.errors import InputError
 
 SHORTEST_RUN = 8
 LABEL, CONSTANT, _KEEPING = "the label", "never changes within a recording", "housekeeping"
-WHO = "subject|subj|user|participant|person|patient|machine|unit|engine|device|session|day|group"
-TAKE = "recording|record|rec|trial|run|take|sample|series|sequence|segment|window|experiment|exp|rep"
 _NUMBERED = "( (id|no|nr|num|number|name))?"
-_DIVIDER = re.compile(rf"({WHO}|{TAKE}|repetition|file){_NUMBERED}|(\w+ )?id")
+_SUBJECT = re.compile(rf"({WHO}){_NUMBERED}|(\w+ )?id")
+_TAKE = re.compile(rf"({TAKE}|repetition|file){_NUMBERED}")
 _SENSOR_ID = re.compile(r"(sensor|imu|node|device) (id|no|nr|number|type)")
 # docs/data.md has these lists.
 _LABELS = ("info label", "label", "class", "activity", "gesture", "target", "rul")
@@ -43,7 +43,8 @@ def is_label_name(name: str) -> bool:
 
 
 def is_subject_name(name: str) -> bool:
-    return bool(re.fullmatch(rf"({WHO}){_NUMBERED}|id", plain_name(name)))
+    words = plain_name(name)
+    return bool(_SUBJECT.fullmatch(words) and not (_TAKE.fullmatch(words) or _LABEL.fullmatch(words)))
 
 
 def label_columns(sheet: Sheet) -> list[str]:
@@ -76,21 +77,25 @@ def divider_columns(sheets: list[Sheet]) -> list[str]:
     return [
         name
         for name in sheets[0].names
-        if _DIVIDER.fullmatch(plain_name(name)) and not is_label_name(name)
+        if is_subject_name(name) or _TAKE.fullmatch(plain_name(name))
         if all(position(sheet.names, name) is not None for sheet in sheets)
         if all(mean_run(sheet[name]) >= min(SHORTEST_RUN, len(sheet.values)) for sheet in sheets)
     ]
 
 
-def text_across_classes(spans: Spans, label: str, taken: Collection[str]) -> str | None:
-    """A column of text that is fixed in each recording and recurs across classes, as people's names do."""
-    first, starts = next(iter(spans)), [(sheet, start) for sheet, own in spans.items() for start, _ in own]
-    for name in (first.names[column] for column in first.words if first.names[column] not in taken):
-        if all(position(sheet.names, name) is not None for sheet in spans) and not varies(spans, name):
-            pairs = {tuple(class_key(s.text(row, s.column(n))) for n in (name, label)) for s, row in starts}
-            if 1 < len({text for text, _ in pairs}) < len(pairs):
-                return name
-    return None
+def group_columns(sheet: Sheet, names: Iterable[str], flag: str | None) -> list[str]:
+    """The column that `--group` gives, or else those of `names` that are named like a subject."""
+    if flag:
+        return (
+            [sheet.names[find_column(sheet.source, sheet.names, flag, "--group")]] if is_column(flag) else []
+        )
+    return list(filter(is_subject_name, names))
+
+
+def fixed_columns(spans: Spans, names: Iterable[str]) -> list[str]:
+    """Those that every file has, and that change only between recordings."""
+    shared = (name for name in names if all(position(sheet.names, name) is not None for sheet in spans))
+    return [name for name in shared if not _varies(spans, name)]
 
 
 def requested_channels(source: Source, names: Sequence[str], spec: Spec) -> list[str]:
@@ -171,10 +176,10 @@ def _why_no_channel(spans: Spans, name: str) -> str | None:
     if all(sheet.column(name) in sheet.words for sheet in spans):
         return "text"
     damaged = any(sheet.column(name) in sheet.unreadable for sheet in spans)
-    return None if damaged or varies(spans, name) else CONSTANT
+    return None if damaged or _varies(spans, name) else CONSTANT
 
 
-def varies(spans: Spans, name: str) -> bool:
+def _varies(spans: Spans, name: str) -> bool:
     cells = (sheet[name][start:stop] for sheet, own in spans.items() for start, stop in own)
     return any(np.fmin.reduce(each) < np.fmax.reduce(each) for each in cells)
 

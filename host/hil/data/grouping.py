@@ -1,12 +1,13 @@
-"""Finds the person, machine or day in a recording's path: a name that several files share."""
+"""Finds the person, machine or day of each recording: in a column, or in a name that several paths share."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hil.data.columns import TAKE
+from hil.data.columns import is_subject_name
+from hil.data.formats.contents import is_unnamed
 from hil.data.label import some
-from hil.data.naming import DATE, NUMBERED, SIDE, bare_stem, is_column, names_at, partition, recurs
+from hil.data.naming import DATE, NUMBERED, SIDE, TAKE, bare_stem, is_column, names_at, partition, recurs
 from hil.data.recording import Recording
 from hil.data.sources import Source
 from hil.data.wording import class_key, class_name, in_doubt, spaced, words_in
@@ -18,23 +19,51 @@ _NAMED_TAKE, _NUMBER, _NAME = range(3)
 """From the least likely to be a person: `take2`, a bare number or letter, any other word."""
 
 Field = list[str]
-"""What each file has at one place in its path, or ""."""
+"""What each file has at one place in its path, or each recording in one column, or ""."""
 
 
-def group_by_name(recordings: list[Recording], where: str | None) -> None:
-    """Names each recording's group after its path, unless a column has done so."""
-    if where == "none" or is_column(where) or (not where and len({each.group for each in recordings}) > 1):
-        return
+def assign_groups(recordings: list[Recording], where: str | None, is_split: bool) -> None:
+    """`where` is `--group`. Data that `is_split` already raises no question."""
     classes = defaultdict(set)
     for each in recordings:
         classes[each.source].add(each.label or "")
-    files = list(classes)
-    names = names_at(files, where) if where else _recurring(files, list(classes.values()))
-    groups = dict(zip(files, names, strict=True))
-    for each in recordings:
-        each.group = class_key(groups[each.source]) or None
-        if where and not each.group:
+    files, labels = list(classes), list(classes.values())
+
+    def of_recordings(names: Field) -> Field:
+        by_file = dict(zip(files, names, strict=True))
+        return [by_file[each.source] for each in recordings]
+
+    if where == "none":
+        return
+    if is_column(where):
+        groups = [next(iter(each.tags.values()), "") for each in recordings]
+    elif where:
+        groups = of_recordings(names_at(files, where))
+        for each in (each for each, name in zip(recordings, groups, strict=True) if not name):
             raise InputError(f"The path of {each.source.name} has nothing at --group {where}. Rename it.")
+    elif not (columns := _columns(recordings)) or is_split:
+        groups = next(iter(columns.values()), []) if is_split else of_recordings(_recurring(files, labels))
+    else:
+        for names in _fields(files, labels):
+            if _kind(names) == _NAME and recurs(names, labels) and (place := _place(files, names)):
+                columns[place] = of_recordings(names)
+        largest = [own for own in columns.values() if all(_lies_in(each, own) for each in columns.values())]
+        if not largest:
+            raise _question(f"Several columns or names of {files[0].name}", columns)
+        groups = largest[0]
+    for each, name in zip(recordings, groups, strict=False):
+        each.group = class_key(name) or None
+
+
+def _columns(recordings: list[Recording]) -> dict[str, Field]:
+    """Those that recur across classes, and subjects that divide a class."""
+    classes, found = [{each.label or ""} for each in recordings], {}
+    for column in recordings[0].tags:
+        names = [class_key(each.tags.get(column, "")) for each in recordings]
+        is_subject = is_subject_name(column) or is_unnamed(column)
+        if recurs(names, classes) or (is_subject and not _lies_in(list(map(min, classes)), names)):
+            found[column] = names
+    return found
 
 
 def _recurring(files: Sequence[Source], classes: Sequence[set[str]]) -> Field:
@@ -44,18 +73,24 @@ def _recurring(files: Sequence[Source], classes: Sequence[set[str]]) -> Field:
     for names in fields:
         crosses = recurs(names, classes) or classes[0] == {""}
         # A patient has one class, and is as much a person.
-        divides = len(set(zip(names, map(min, classes), strict=True))) > len(set(map(min, classes)))
+        divides = not _lies_in(list(map(min, classes)), names)
         if crosses or (divides and all(names) and _kind(names) == _NAME):
-            inside = sum(len(set(zip(other, names, strict=True))) == len(set(other)) for other in fields)
-            ranked[_kind(names), crosses, inside].append(names)
+            ranked[_kind(names), crosses, sum(_lies_in(other, names) for other in fields)].append(names)
     best = ranked[max(ranked)] if ranked else [[""] * len(files)]
     if len(best) > 1:
-        readings = {
-            where: f"keeps together: {some(names)}" for names in best if (where := _place(files, names))
-        }
-        doubt = f"Several names in paths like {files[0].name} could be the person, machine or day"
-        raise InputError(in_doubt(doubt, "--group", readings | {"none": "holds out single files"}))
+        places = {where: names for names in best if (where := _place(files, names))}
+        raise _question(f"Several names in paths like {files[0].name}", places)
     return best[0]
+
+
+def _lies_in(inner: Field, outer: Field) -> bool:
+    return len(set(zip(inner, outer, strict=True))) == len(set(inner))
+
+
+def _question(what: str, fields: dict[str, Field]) -> InputError:
+    readings = {where: f"keeps together: {some(names)}" for where, names in fields.items()}
+    doubt = f"{what} could be the person, machine or day"
+    return InputError(in_doubt(doubt, "--group", readings | {"none": "holds out single files"}))
 
 
 def _kind(names: Field) -> int:

@@ -11,7 +11,7 @@ from hil.data.corpus import read_corpus
 from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
-from hil.data.grouping import group_by_name
+from hil.data.grouping import assign_groups
 from hil.data.label import some
 from hil.data.make_dataset import make_dataset
 from hil.data.naming import word_readings
@@ -96,8 +96,7 @@ def _read(
             spec.notes.extend(note for note in like.notes if note[0] in ("Skipped", "Left out"))
             tested = other.files + ("" if test else ", found with the training data")
     _keep_known_classes(corpus, labels, spec)
-    if spec.flags.group or not any(each.is_test for each in corpus.recordings):
-        group_by_name(corpus.recordings, spec.flags.group)
+    assign_groups(corpus.recordings, spec.flags.group, any(each.is_test for each in corpus.recordings))
     file_rates = tuple(dict(spec.before.file_rates + spec.flags.file_rates).items())
     corpus.reading = structs.replace(
         corpus.reading,
@@ -206,6 +205,7 @@ def load_windows(
     if (own_test := [each for each in corpus.recordings if each.is_test]) or test_files:
         spec.note("Held out", f"only the test part of {path} is used")
     corpus.recordings = [replace(each, is_test=False) for each in own_test or corpus.recordings]
+    assign_groups(corpus.recordings, None, is_split=True)
     if any(map(_is_unlabelled, corpus.recordings)):
         corpus.recordings = _unlabelled(corpus.recordings)
         if spec.task:

@@ -8,8 +8,7 @@ import numpy as np
 
 from hil.data import columns
 from hil.data.clock import Clock, in_time_order
-from hil.data.formats.contents import Sheet, find_column, is_unnamed
-from hil.data.naming import is_column
+from hil.data.formats.contents import Sheet, is_unnamed
 from hil.data.reading import Reading
 from hil.data.recording import Corpus, Recording, changes, looks_like_classes
 from hil.data.spec import Spec
@@ -31,9 +30,8 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
     """`label` is a column, if one holds the labels."""
     first, flags = saved[0], spec.flags
     dividers = [name for name in columns.divider_columns(saved) if name not in (label, *spec.channel_names)]
-    group = None if flags.group else next(filter(columns.is_subject_name, dividers), None)
-    if flags.group and is_column(flags.group):
-        dividers.append(group := first.names[find_column(first.source, first.names, flags.group, "--group")])
+    tags = columns.group_columns(first, dividers, flags.group)
+    dividers += tags
     clocks = dict(in_time_order(sheet, (label, *dividers)) for sheet in saved)
     regression = label is not None and _is_regression(saved, label, spec.task)
     spans, are_takes = _spans(clocks, label, regression, dividers, spec)
@@ -45,11 +43,10 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
     roles |= dict.fromkeys(columns.label_columns(first), "named like a label")
     roles |= dict.fromkeys(dividers, "names the recording") | ({label: columns.LABEL} if label else {})
     channels = columns.choose_channels(spans, roles, spec, classes=not regression)
-    # Without a header, a subject's number is a first column that changes only between recordings.
-    if not (group or flags.group) and is_unnamed(lead := first.names[0]) and lead not in (*roles, *channels):
-        group = None if columns.varies(spans, lead) else lead
-    if not (group or flags.group) and label and not regression:
-        group = columns.text_across_classes(spans, label, roles)
+    if not flags.group:
+        # Without a header, a subject's number is a first column that changes only between recordings.
+        others = [n for at, n in enumerate(first.names) if at in first.words or (at == 0 and is_unnamed(n))]
+        tags += columns.fixed_columns(spans, (name for name in others if name not in (*roles, *channels)))
 
     recordings = []
     for sheet, own in spans.items():
@@ -63,7 +60,7 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
             each.label = (
                 sheet.text((start + stop) // 2, sheet.column(label)) if label and not regression else None
             )
-            each.group = sheet.text(start, sheet.column(group)) if group else None
+            each.tags = {name: sheet.text(start, sheet.column(name)) for name in tags}
             if (
                 clock
                 and not each.rate

@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from hil.data.columns import TAKE, WHO
 from hil.data.sources import Source
 from hil.data.wording import class_key, class_name, words_in
 
 PLACE = re.compile(r"(folder)(?::(-?[1-9]\d*))?|(file)(?::([1-9]\d*)(?:-([1-9]\d*))?)?")
 SIDE = re.compile(r"train(ing)?|test(ing)?|val(id|idation)?", re.I)
 
+WHO = "subject|subj|user|participant|person|patient|machine|unit|engine|device|session|day|group"
+TAKE = "recording|record|rec|trial|run|take|sample|series|sequence|segment|window|experiment|exp|rep"
 DATE = re.compile(r"(?<!\d)(\d{4})[-_.]?(\d\d)[-_.]?(\d\d)([-_T ]\d\d[-_.:]?\d\d([-_.:]?\d\d)?)?(?!\d)")
 NUMBERED = re.compile(rf"(?<![^\W_])({WHO}|{TAKE.replace('|run', '')}|[spu])[-_ ]?(\d+)(?![^\W_])", re.I)
 _SESSION = re.compile(rf"({WHO}|{TAKE}|[spu])[\W_]*\d+|\d{{4}}-?\d\d-?\d\d.*", re.I)

@@ -1,6 +1,6 @@
 """Stretches of signal with their labels, not yet split or cut."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -21,6 +21,8 @@ class Recording:
     label: str | None = None
     targets: np.ndarray | None = None
     """`(outputs,)` for the whole recording, or `(T, outputs)` with a row for each sample."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """What it has in each column that could name its group."""
     group: str | None = None
     """The person, machine or day that it comes from."""
     rate: float | None = None

@@ -79,11 +79,10 @@ def _counts_rows(values: np.ndarray) -> bool:
 
 def as_stack(sheet: Sheet, spec: Spec) -> tuple[Stack, str | None]:
     """A sheet with a series in each row, and the name of its label column."""
-    label, flag = _label_column(sheet, spec), spec.flags.group
-    group = next((at for at, name in enumerate(sheet.names) if columns.is_subject_name(name)), None)
-    group = find_column(sheet.source, sheet.names, flag, "--group") if flag and is_column(flag) else group
+    label = _label_column(sheet, spec)
+    tags = {name: sheet.column(name) for name in columns.group_columns(sheet, sheet.names, spec.flags.group)}
     used = _numbered_columns(sheet) or range(len(sheet.names))
-    used = [at for at in used if at not in (label, group, *sheet.words)]
+    used = [at for at in used if at not in (label, *tags.values(), *sheet.words)]
     used = used[1:] if used[1:] and _counts_rows(sheet.values[:, used[0]]) else used
     if not used:
         raise InputError(f"{sheet.source.name} has a label and no series in each row. Leave out --rows.")
@@ -104,7 +103,8 @@ def as_stack(sheet: Sheet, spec: Spec) -> tuple[Stack, str | None]:
 
     series = [values[:length, None] for values, length in zip(x, lengths.tolist(), strict=True)]
     stack = Stack(sheet.source, series, list(map(sheet.place, range(len(x)))), is_test=sheet.is_test)
-    stack.answers, stack.groups = (None if at is None else cells(at) for at in (label, group))
+    stack.answers = None if label is None else cells(label)
+    stack.tags = {name: cells(column) for name, column in tags.items()}
     stack.rate = sheet.rate
     return stack, None if label is None else sheet.names[label]
 
@@ -131,7 +131,7 @@ def read_stacks(stacks: list[Stack], spec: Spec) -> Corpus:
                 raise InputError(f"{place} has a missing or infinite value. Fill it in or delete the series.")
             recordings.append(each := Recording(stack.source, place, values, is_test=stack.is_test))
             each.rate = stack.rate
-            each.group = None if stack.groups is None else class_name(stack.groups[index])
+            each.tags = {name: class_name(cells[index]) for name, cells in stack.tags.items()}
             if stack.answers is not None:
                 answer = stack.answers[index]
                 is_index = stack.is_vectors and np.ndim(answer) == 0 and answer in range(len(spec.classes))

@@ -100,8 +100,8 @@ def _load_matlab(source: Source, stream: Any) -> Arrays:
     numbers = {match[1] for match in numbered.values()}
     own = {number for number in numbers if source.path.stem.lstrip("0") == number.lstrip("0")} or numbers
     if len(own) == 1:
-        scalars = {key: array for key, array in arrays.items() if array.size == 1}
-        return scalars | {match[2]: arrays[key] for key, match in numbered.items() if match[1] in own}
+        plain = {key: array for key, array in arrays.items() if key not in numbered}
+        return {match[2]: arrays[key] for key, match in numbered.items() if match[1] in own} | plain
     return arrays
 
 
@@ -139,7 +139,8 @@ def _part(source: Source, keyed: Arrays, side: str, ours: bool) -> Sheet | Stack
     places = [f"{source.name}, {side and side + ' '}window {index}" for index in range(len(x))]
     task = ("regression" if y.dtype.kind == "f" else "classification") if ours and y is not None else None
     layout = "ntc" if ours or x.ndim == 2 else None
-    stack = Stack(source, np.atleast_3d(x), places, y, task, layout, names, classes, groups)
+    tags = {} if groups is None else {"group": groups}
+    stack = Stack(source, np.atleast_3d(x), places, y, task, layout, names, classes, tags)
     stack.is_test, stack.is_vectors = side == "test", ours
     return stack
 

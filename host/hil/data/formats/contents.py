@@ -133,7 +133,7 @@ class Stack:
     layout: str | None = "ntc"
     names: tuple[str, ...] = ()
     class_order: tuple[str, ...] = ()
-    groups: np.ndarray | None = None
+    tags: dict[str, np.ndarray] = field(default_factory=dict)
     rate: float | None = None
     is_test: bool = False
     is_vectors: bool = False

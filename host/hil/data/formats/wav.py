@@ -1,4 +1,4 @@
-"""WAV files, in the counts that they store."""
+"""WAV files, in 16-bit counts whatever their depth, which would otherwise set files apart."""
 
 import warnings
 
@@ -20,5 +20,8 @@ def read_wav(source: Source) -> Sheet:
         raise InputError(f"{source.name} is not a whole PCM or float WAV file. Save it again.") from error
     if not len(samples):
         raise NoSignalError(f"{source.name} is empty")
+    full_scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
     values = samples.reshape(len(samples), -1).astype(np.float32)
+    values -= full_scale if samples.dtype.kind == "u" else 0
+    values *= 2**15 / full_scale
     return Sheet(source, values, unnamed_columns(values.shape[1]), rate=float(rate))
