@@ -11,6 +11,8 @@ from hil.data.formats.contents import Sheet, is_unnamed
 from hil.data.wording import plain_name
 
 PAUSE_STEPS = 50
+OWN_RATE_TICKS = 100
+"""A stretch with fewer takes its file's rate, which jitter disturbs less."""
 _HALF_DAY = 43_200
 _UNITS = {
     r"hours?|hh?|hr": 3600.0,
@@ -40,9 +42,9 @@ class Clock:
     def steps(self) -> np.ndarray:
         steps = np.diff(self.times)
         # A counter that overflows has not restarted.
-        for row in np.flatnonzero(steps < 0):
-            wrapped = [steps[row] + size for size in (2**8, 2**16, 2**32)]
-            steps[row] = next((each for each in wrapped if 0 < each <= 2 * steps[row - 1]), steps[row])
+        for size in 2**8, 2**16, 2**32:
+            rows = np.flatnonzero(steps < 0)
+            steps[rows[(steps[rows] + size > 0) & (steps[rows] + size <= 2 * steps[rows - 1])]] += size
         return steps
 
     @cached_property
@@ -58,9 +60,14 @@ class Clock:
 
     @cached_property
     def mean_step(self) -> float | None:
-        return self.step(0, len(self.times), 2)
+        return self._step(0, len(self.times), 2)
 
-    def step(self, start: int, stop: int, least: int) -> float | None:
+    def pace(self, start: int, stop: int) -> tuple[float | None, float | None]:
+        """These rows' rate in Hz or else, if the unit is unknown, their step."""
+        step = self._step(start, stop, OWN_RATE_TICKS) or self.mean_step
+        return (1 / (step * self.unit), None) if step and self.unit else (None, step)
+
+    def _step(self, start: int, stop: int, least: int) -> float | None:
         """The mean time from row to row, if the time changes `least` times among these rows."""
         steps = self.steps[start : stop - 1]
         running = steps[(steps >= -5 * self.tick) & (steps <= PAUSE_STEPS * self.tick)]
@@ -159,7 +166,4 @@ def _in_parts(sheet: Sheet) -> Clock | None:
 
 def _over_midnight(times: np.ndarray, period: int) -> np.ndarray:
     """Midnight, or one o'clock on a 12-hour clock, is no restart."""
-    if not times.max() <= 2 * period:
-        return times
-    steps = np.diff(times, prepend=times[:1])
-    return times - np.cumsum(np.round(steps / period) * (np.abs(steps) > 0.95 * period)) * period
+    return np.unwrap(times, 0.95 * period, period=period) if times.max() <= 2 * period else times

@@ -78,8 +78,7 @@ def divider_columns(sheets: list[Sheet]) -> list[str]:
         name
         for name in sheets[0].names
         if is_subject_name(name) or _TAKE.fullmatch(plain_name(name))
-        if all(position(sheet.names, name) is not None for sheet in sheets)
-        if all(mean_run(sheet[name]) >= min(SHORTEST_RUN, len(sheet.values)) for sheet in sheets)
+        if all(name in s and mean_run(s[name]) >= min(SHORTEST_RUN, len(s.values)) for s in sheets)
     ]
 
 
@@ -94,8 +93,7 @@ def group_columns(sheet: Sheet, names: Iterable[str], flag: str | None) -> list[
 
 def fixed_columns(spans: Spans, names: Iterable[str]) -> list[str]:
     """Those that every file has, and that change only between recordings."""
-    shared = (name for name in names if all(position(sheet.names, name) is not None for sheet in spans))
-    return [name for name in shared if not _varies(spans, name)]
+    return [name for name in names if all(name in sheet for sheet in spans) and not _varies(spans, name)]
 
 
 def requested_channels(source: Source, names: Sequence[str], spec: Spec) -> list[str]:
@@ -165,8 +163,8 @@ def _no_channels(spans: Spans, roles: dict[str, str], classes: bool) -> dict[str
 
 
 def _why_no_channel(spans: Spans, name: str) -> str | None:
-    having = next(sheet for sheet in spans if position(sheet.names, name) is not None)
-    for sheet in (sheet for sheet in spans if position(sheet.names, name) is None):
+    having = next(sheet for sheet in spans if name in sheet)
+    for sheet in (sheet for sheet in spans if name not in sheet):
         if len(sheet.names) == len(having.names) or is_unnamed(name):
             raise InputError(
                 f"{sheet.source.name} has the columns {listed(sheet.names)}, and {having.source.name} has "

@@ -90,12 +90,10 @@ def _unknown_formats(files: list[Source], readable: list[Source], beside: list[S
         if (file.path.parent, re.sub(r"\.(csv|tsv|txt|tar)$", "", file.path.stem.lower())) not in read
     ]
     if lost:
-        others = (
-            f" The same goes for {listed((file.short_name for file in lost[1:]), 5)}." if lost[1:] else ""
-        )
+        others = listed((file.short_name for file in lost[1:]), 5)
         raise InputError(
             f"{lost[0].name} may be data, and hil doesn't read {lost[0].suffix} files. Unpack it, save it as "
-            f"CSV or .npz, or move it away if it is no recording.{others}"
+            f"CSV or .npz, or move it away if it is no recording.{others and f' Likewise {others}.'}"
         )
     return {file: f"{file.name} is in no format that hil reads" for file in unknown}
 

@@ -74,7 +74,7 @@ def _unnamed_columns(sheets: list[Sheet], spec: Spec) -> list[str]:
 
 def _cells(sheets: list[Sheet], name: str) -> list[str]:
     """What a column holds in its first runs in each file."""
-    having = (sheet for sheet in sheets if position(sheet.names, name) is not None)
+    having = (sheet for sheet in sheets if name in sheet)
     return [s.text(row, s.column(name)) for s in having for row in np.append(0, changes(s[name])[:100])]
 
 

@@ -15,9 +15,6 @@ from hil.data.spec import Spec
 from hil.data.wording import class_key, counted, listed
 from hil.errors import InputError
 
-OWN_RATE_TICKS = 100
-"""A stretch with fewer takes its file's rate, which jitter disturbs less."""
-
 
 def aligned(sheets: list[Sheet]) -> list[Sheet]:
     """Columns are matched by name, or by place where a file has no header or only one column."""
@@ -57,16 +54,11 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
             place = sheet.place(start) if stop - start < len(values) else sheet.source.name
             each = Recording(sheet.source, place, values[start:stop], rate=sheet.rate, is_test=sheet.is_test)
             each.targets = None if targets is None else targets[start:stop]
-            each.label = (
-                sheet.text((start + stop) // 2, sheet.column(label)) if label and not regression else None
-            )
+            if label and not regression:
+                each.label = sheet.text((start + stop) // 2, sheet.column(label))
             each.tags = {name: sheet.text(start, sheet.column(name)) for name in tags}
-            if (
-                clock
-                and not each.rate
-                and (step := clock.step(start, stop, OWN_RATE_TICKS) or clock.mean_step)
-            ):
-                each.rate, each.step = (1 / (step * clock.unit), None) if clock.unit else (None, step)
+            if clock and not each.rate:
+                each.rate, each.step = clock.pace(start, stop)
             recordings.append(each)
     blank_lines = flags.blank_lines or spec.before.blank_lines
     reading = Reading(channels=tuple(channels), rows="samples", blank_lines=blank_lines)

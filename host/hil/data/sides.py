@@ -10,8 +10,8 @@ from hil.errors import InputError
 
 _TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])", re.I)
 _TEST = re.compile(r"(?<![a-z])test(ing)?(?![a-z])", re.I)
-_X = re.compile(r"(?<![a-z])(x|data|windows|features)(?![a-z])")
-_Y = re.compile(r"(?<![a-z])(y|labels?|targets?)(?![a-z])")
+_X = re.compile(r"(?<![a-z])(x|data|windows|features)(?![a-z])", re.I)
+_Y = re.compile(r"(?<![a-z])(y|labels?|targets?)(?![a-z])", re.I)
 
 
 def is_test_name(source: Source) -> bool:
@@ -30,9 +30,7 @@ def split_sides(files: list[Source], beside: list[Source]) -> tuple[list[Source]
     """The training files and the test files, where folders or twin names (X_TRAIN, X_TEST) tell."""
     test = {file: None for file in files if any(map(_TEST.fullmatch, file.folders))}
     if not (test and any(_TRAIN.fullmatch(name) for file in files for name in file.folders)):
-        twins = {(file.path.parent, _TEST.sub("*", file.path.name).lower()): file for file in beside}
-        keys = {file: (file.path.parent, _TRAIN.sub("*", file.path.name).lower()) for file in files}
-        pairs = {file: twins[key] for file, key in keys.items() if "*" in key[1] and key in twins}
+        pairs = _twins(files, _TRAIN, beside, _TEST)
         # An archive often carries the same set in several formats.
         if len({file.path.with_suffix("") for file in pairs}) == 1 and len(pairs) > 1:
             best = min(pairs, key=lambda file: (file.suffix != ".ts", file.suffix))
@@ -53,15 +51,18 @@ def without_files(train: list[Source], test: list[Source]) -> list[Source]:
     return kept
 
 
+def _twins(
+    files: list[Source], word: re.Pattern[str], beside: list[Source], other: re.Pattern[str]
+) -> dict[Source, Source]:
+    """For each file with `word` in its name, the one in its folder that has the `other` word there."""
+    twins = {(file.path.parent, other.sub("*", file.path.name).lower()): file for file in beside}
+    keys = {file: (file.path.parent, word.sub("*", file.path.name).lower()) for file in files}
+    return {file: twins[key] for file, key in keys.items() if "*" in key[1] and key in twins}
+
+
 def label_arrays(files: list[Source], beside: list[Source]) -> dict[Source, Source]:
     """The `y.npy` of each `x.npy`."""
-
-    def twins(sources: list[Source], word: re.Pattern[str]) -> dict[object, Source]:
-        arrays = [(file, file.path.stem.lower()) for file in sources if file.suffix == ".npy"]
-        return {(file.path.parent, word.sub("*", stem)): file for file, stem in arrays if word.search(stem)}
-
-    labels = twins(beside, _Y)
-    return {file: labels[key] for key, file in twins(files, _X).items() if key in labels}
+    return _twins([file for file in files if file.suffix == ".npy"], _X, beside, _Y)
 
 
 def remaining_life_files(files: list[Source], beside: list[Source]) -> dict[Source, Source]:

@@ -54,6 +54,17 @@ class Source:
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
             raise InputError(f"Can't unpack {self.name}: {error}. Unpack or download it again.") from error
 
+    @contextmanager
+    def parsing(self, kind: str) -> Iterator[None]:
+        """Around a library's reader, which fails in many ways on a damaged file."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            cause = f"{self.name} is not a whole {kind} file ({str(error)[:100]})"
+            raise InputError(f"{cause}. Save, copy or download it again, or remove it.") from error
+
     def read(self) -> BytesIO:
         """For readers that seek: seeking in a zip's member unpacks it again from the start."""
         with self.open() as stream:
@@ -148,10 +159,8 @@ def _unpacked(found: list[Source], open_zips: ExitStack, depth: int) -> list[Sou
 def _members(packed: Source, folders: tuple[str, ...], open_zips: ExitStack, depth: int) -> list[Source]:
     if depth >= MAX_ZIP_DEPTH:
         raise InputError(f"{packed.name} is nested more than {MAX_ZIP_DEPTH} zips deep. Unpack it first.")
-    try:
+    with packed.parsing("zip"):
         archive = open_zips.enter_context(zipfile.ZipFile(packed.read() if depth else packed.name))
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise InputError(f"{packed.name} is not a whole zip file. Copy or download it again.") from error
     check_expansion(packed, archive)
     members: list[Source] = []
     for member in archive.infolist():

@@ -172,11 +172,9 @@ def cut(recordings: list[Recording], window: int, hop: int | None, labels: Seque
 
 
 def _origins(recordings: list[Recording], counts: list[int], hop: int | None) -> np.ndarray:
-    starts = [
-        (each.place, -1 if hop is None or each.last_window_only else each.skipped) for each in recordings
+    places = [
+        (each.place, -1 if hop is None or each.last_window_only else each.skipped + index * hop)
+        for each, count in zip(recordings, counts, strict=True)
+        for index in range(count)
     ]
-    origins = np.array(starts, ORIGIN).repeat(counts)
-    origins["sample"] += (np.arange(len(origins)) - np.repeat(np.cumsum(counts) - counts, counts)) * (
-        hop or 0
-    )
-    return origins
+    return np.array(places, ORIGIN)

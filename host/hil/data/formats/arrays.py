@@ -2,10 +2,8 @@
 
 import math
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
-from tokenize import TokenError
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,58 +41,41 @@ def read_arrays(source: Source, labels: Source | None = None) -> list[Sheet | St
     are_axes = x is not None and x.ndim == 1 and (y is None or y.dtype.kind == "f" or "z" in keyed)
     parts = [_part(source, keyed, side, ours) for side in sides if not are_axes]
     parts = parts or [_side_by_side(source, arrays)]
-    rates = [each for key, each in keyed.items() if re.fullmatch(f"{RATE_NAME}(hz)?", key) and each.size == 1]
-    for part in parts:
-        part.rate = next(
-            (float(each.item()) for each in rates if each.dtype.kind in "iuf" and each > 0), None
-        )
-    return parts
+    rates = (each for key, each in keyed.items() if re.fullmatch(f"{RATE_NAME}(hz)?", key) and each.size == 1)
+    rate = next((float(each.item()) for each in rates if each.dtype.kind in "iuf" and each > 0), None)
+    return [replace(part, rate=rate) for part in parts]
 
 
 def _load(source: Source) -> Arrays:
     """The file's arrays by name. Nothing is unpickled."""
-    content = source.read()
     if source.suffix == ".mat":
-        return _load_matlab(source, content)
-    try:
-        loaded = np.load(content, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {name: loaded[name] for name in loaded.dtype.names or ()} or {"x": loaded}
-        check_expansion(source, loaded.zip)
-        if "manifest" in loaded:
-            raise NoSignalError(f"{source.name} is a model, and holds no signal")
-        return {key: np.asarray(loaded[key]) for key in loaded.files}
-    except InputError:
-        raise
-    except (
-        ValueError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        TokenError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        if "Object arrays" in str(error):
+        return _load_matlab(source)
+    with source.parsing("NumPy"):
+        try:
+            loaded = np.load(source.read(), allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {name: loaded[name] for name in loaded.dtype.names or ()} or {"x": loaded}
+            check_expansion(source, loaded.zip)
+            if "manifest" in loaded:
+                raise NoSignalError(f"{source.name} is a model, and holds no signal")
+            return {key: np.asarray(loaded[key]) for key in loaded.files}
+        except ValueError as error:
+            if "Object arrays" not in str(error):
+                raise
             raise InputError(
                 f"{source.name} holds pickled Python objects, which hil never loads. "
                 "Save plain arrays: x.astype('float32'), and y.astype(str) for text labels."
             ) from error
-        raise InputError(f"{source.name} is not a whole NumPy file. Save or copy it again.") from error
 
 
-def _load_matlab(source: Source, stream: Any) -> Arrays:
-    from scipy.io import loadmat, whosmat
+def _load_matlab(source: Source) -> Arrays:
+    from scipy.io import matlab
 
-    try:
-        check_size(source.name, sum(4 * math.prod(shape) for _, shape, _ in whosmat(stream)))
-        arrays = dict(_flatten(loadmat(stream, simplify_cells=True), ""))
-    except InputError:
-        raise
-    except NotImplementedError as error:
-        raise InputError(f"{source.name} is a MATLAB 7.3 file. Save it with save(..., '-v7').") from error
-    except Exception as error:  # SciPy's reader fails in many ways on a damaged file.
-        raise InputError(f"{source.name} is not a whole MATLAB file. Save or copy it again.") from error
+    with source.parsing("MATLAB"):
+        if matlab.matfile_version(stream := source.read())[0] == 2:
+            raise InputError(f"{source.name} is a MATLAB 7.3 file. Save it with save(..., '-v7').")
+        check_size(source.name, sum(4 * math.prod(shape) for _, shape, _ in matlab.whosmat(stream)))
+        arrays = dict(_flatten(matlab.loadmat(stream, simplify_cells=True), ""))
     # Names like X097_DE_time carry the recording's number, which would set each file's channels apart.
     numbered = {key: match for key in arrays if (match := re.fullmatch(r"[A-Za-z]?(\d{2,})_(.+)", key))}
     numbers = {match[1] for match in numbered.values()}

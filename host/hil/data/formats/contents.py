@@ -73,6 +73,9 @@ class Sheet:
             raise InputError(f"{self.source.name} has no column {name}, as the other files have. Add it.")
         return index
 
+    def __contains__(self, name: str) -> bool:
+        return position(self.names, name) is not None
+
     def __getitem__(self, name: str) -> np.ndarray:
         return self.values[:, self.column(name)]
 

@@ -1,15 +1,12 @@
 """Edge Impulse exports: a JSON file for each sample, and `info.labels` with their labels."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from hil.data.formats.contents import NoSignalError, Sheet
 from hil.data.sources import Source
-from hil.errors import InputError
 
 LABEL_INDEX = "info.labels"
 Spans = list[tuple[slice, str]]
@@ -19,7 +16,7 @@ def read_sample(source: Source) -> Sheet:
     content = source.read().getvalue()
     if b'"payload"' not in content:
         raise NoSignalError(f"{source.name} is no Edge Impulse sample")
-    with _well_formed(source):
+    with source.parsing("Edge Impulse"):
         payload = json.loads(content)["payload"]
         names = tuple(str(sensor["name"]) for sensor in payload["sensors"])
         values = np.array(payload["values"], float).reshape(len(payload["values"]), len(names))
@@ -33,9 +30,8 @@ def read_label_index(sources: list[Source]) -> dict[PurePosixPath, Spans]:
     """The labelled rows of each file."""
     index = {}
     for source in (source for source in sources if source.path.name == LABEL_INDEX):
-        content = source.read().getvalue()
-        with _well_formed(source):
-            for entry in json.loads(content)["files"]:
+        with source.parsing("Edge Impulse"):
+            for entry in json.load(source.read())["files"]:
                 label, path = entry["label"], source.path.parent / entry["path"]
                 index[path] = [(slice(None), str(label["label"]))] if label.get("label") else []
                 for span in label.get("labels", ()):
@@ -50,13 +46,3 @@ def with_labels(sheet: Sheet, spans: Spans) -> Sheet:
     for code, (rows, _) in enumerate(spans):
         codes[rows] = code
     return sheet.with_column(LABEL_INDEX, codes, [label for _, label in spans])
-
-
-@contextmanager
-def _well_formed(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-        raise InputError(
-            f"{source.name} is not a file of an Edge Impulse export: {error}. Export it again or remove it."
-        ) from error

@@ -6,18 +6,13 @@ import numpy as np
 
 from hil.data.formats.contents import NoSignalError, Sheet, unnamed_columns
 from hil.data.sources import Source
-from hil.errors import InputError
 
 
 def read_wav(source: Source) -> Sheet:
     from scipy.io import wavfile
 
-    content = source.read()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            rate, samples = wavfile.read(content)
-    except Exception as error:  # SciPy's reader fails in many ways on a damaged file.
-        raise InputError(f"{source.name} is not a whole PCM or float WAV file. Save it again.") from error
+    with source.parsing("PCM or float WAV"), warnings.catch_warnings(action="ignore"):
+        rate, samples = wavfile.read(source.read())
     if not len(samples):
         raise NoSignalError(f"{source.name} is empty")
     full_scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
