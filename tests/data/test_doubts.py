@@ -88,3 +88,19 @@ def test_an_edge_impulse_test_sample_of_no_class_is_left_out(tmp_path):
     assert (dataset.labels, dataset.reading.rate) == (("down", "up"), 125)
     assert "testing/s2.json (untitled)" in told(dataset)
     np.testing.assert_array_equal(load_windows(tmp_path, model_of(dataset)).x, dataset.test.x)
+
+
+def test_classes_at_both_ends_of_a_window_s_row_are_a_question(tmp_path):
+    table = np.c_[np.arange(40) % 5, signal(40, 200), np.arange(40) % 2 + 7]
+    found = offers(write(tmp_path, {"a.csv": csv_text(table, "")}))
+    assert [load().labels for load in found.values()] == [tuple("01234"), ("7", "8")]
+    write(tmp_path, {"a.csv": csv_text(table, ",".join(["subject", *map("t{}".format, range(200)), "kind"]))})
+    assert load_dataset(tmp_path).labels == ("7", "8")
+
+
+def test_an_array_is_no_label_for_its_length_alone(tmp_path):
+    for name in ("up", "down"):
+        np.savez(tmp_path / name, x=signal(320, seed=len(name)).reshape(10, 32, 3), start=np.arange(10) * 32)
+    assert load_dataset(tmp_path).labels == ("down", "up")
+    np.savez(tmp_path / "up", x=signal(320).reshape(10, 32, 3), gesture=["a", "b"] * 5)
+    assert load_dataset(tmp_path / "up.npz").labels == ("a", "b")

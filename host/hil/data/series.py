@@ -29,7 +29,7 @@ def holds_series(sheet: Sheet, spec: Spec) -> bool:
         return True
     if count > 1 and width <= max(60, 2 * count):
         return False
-    label, wide = _label_column(sheet, spec), width > USUAL_CHANNELS
+    label, wide = next(iter(_label_columns(sheet, spec)), None), width > USUAL_CHANNELS
     has_classes = label is not None and (label in sheet.words or looks_like_classes(sheet.values[:, label]))
     # No log changes its class every few samples.
     if has_classes and mean_run(sheet.values[:, label]) < columns.SHORTEST_RUN * (4 if wide else 2):
@@ -51,26 +51,33 @@ def _numbered_columns(sheet: Sheet) -> list[int]:
     return sorted(found, key=lambda at: natural_order(sheet.names[at]))
 
 
-def _label_column(sheet: Sheet, spec: Spec) -> int | None:
+def _label_columns(sheet: Sheet, spec: Spec) -> list[int]:
+    """The columns that could be the label of a series in each row."""
     if flag := spec.flags.label:
-        return find_column(sheet.source, sheet.names, flag, "--label") if is_column(flag) else None
+        return [find_column(sheet.source, sheet.names, flag, "--label")] if is_column(flag) else []
     if named := columns.label_columns(sheet):
-        return sheet.column(named[0])
+        return [sheet.column(named[0])]
     from_archive, last = names_a_side(sheet.source), len(sheet.names) - 1
     if spec.model.length == len(sheet.names) and not sheet.words:
-        return None
+        return []
     if (earlier := position(sheet.names, spec.before.label or "")) is not None:
-        return earlier
-    for column, inner in (0, min(1, last)), (last, last - 1):
+        return [earlier]
+
+    def could_be(column: int, inner: int) -> bool:
         values = sheet.values[:, column]
         if column in sheet.words or np.isnan(values).mean() > 0.5 or _counts_rows(values):
-            if 0 < len(sheet.words.get(column, ())) <= max(3, len(values) // 2):
-                return column
+            return 0 < len(sheet.words.get(column, ())) <= max(3, len(values) // 2)
         # Series of whole numbers, as an ADC gives, may start with few distinct values too.
-        elif looks_like_classes(values) and (from_archive or not looks_like_classes(sheet.values[:, inner])):
-            return column
+        stands_out = (from_archive and column == 0) or not looks_like_classes(sheet.values[:, inner])
+        return stands_out and looks_like_classes(values)
+
+    groups = columns.group_columns(sheet, sheet.names, spec.flags.group)
+    ends = {0: min(1, last), last: last - 1}
+    found = [at for at, inner in ends.items() if sheet.names[at] not in groups and could_be(at, inner)]
+    # A last sample that is always 0 is padding.
+    found = found[:1] if len(np.unique(sheet.values[:, last])) == 1 else found
     has_target = spec.model.length == last if spec.model.length else from_archive or spec.flags.task
-    return 0 if has_target and is_unnamed(*sheet.names) else None
+    return found or ([0] if has_target and is_unnamed(*sheet.names) else [])
 
 
 def _counts_rows(values: np.ndarray) -> bool:
@@ -79,7 +86,11 @@ def _counts_rows(values: np.ndarray) -> bool:
 
 def as_stack(sheet: Sheet, spec: Spec) -> tuple[Stack, str | None]:
     """A sheet with a series in each row, and the name of its label column."""
-    label = _label_column(sheet, spec)
+    label = next(iter(labels := _label_columns(sheet, spec)), None)
+    if len(labels) > 1:
+        ends = {"1": "the first column", str(len(sheet.names)): "the last column"}
+        doubt = f"Either end of {sheet.source.name} could be the label, and the other a subject for --group"
+        raise InputError(in_doubt(doubt, "--label", ends))
     tags = {name: sheet.column(name) for name in columns.group_columns(sheet, sheet.names, spec.flags.group)}
     used = _numbered_columns(sheet) or range(len(sheet.names))
     used = [at for at in used if at not in (label, *tags.values(), *sheet.words)]

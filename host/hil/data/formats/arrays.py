@@ -15,7 +15,7 @@ from hil.data.wording import listed
 from hil.errors import InputError
 
 _X = ("x", "data", "windows", "signals", "inputs", "features", "samples")
-_Y = ("y", "labels", "label", "targets", "target")
+_Y = ("y", "labels", "label", "targets", "target", "class", "activity", "gesture", "rul")
 _CLASS_NAMES = ("labels", "classes", "classnames", "labelnames")
 _CHANNEL_NAMES = ("channelnames", "channels", "columns", "featurenames")
 _GROUPS = ("groups", "group", "subjects", "subject")
@@ -100,12 +100,6 @@ def _flatten(struct: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.n
 def _part(source: Source, keyed: Arrays, side: str, ours: bool) -> Sheet | Stack:
     x, y, groups = (_pick(keyed, names, side) for names in (_X, _Y, _GROUPS))
     x, y = _numbers(source, np.asarray(x)), keyed.get("y") if ours else y
-    if y is None and x.ndim == 3 and not ours:
-        others = (
-            array for key, array in keyed.items() if key not in (*_GROUPS, *_CHANNEL_NAMES, "t", "time")
-        )
-        found = [array for array in others if array.shape == (len(x),)]
-        y = found[0] if len(found) == 1 else None
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim == 2 and len(x) < min(_FEW_CHANNELS, x.shape[1]) and (y is None or y.size == x.shape[1]):
         x = x.T
