@@ -2,12 +2,14 @@
 
     python tests/benchmarks/reading.py [MEGABYTES]
 
-Each figure comes from a process of its own: its CPU time, imports included, and its peak memory. `hil` is all
-of `load_dataset`: reading, the leak check, the split and the windows. The leak check is also timed alone, on
+Each figure comes from a process of its own: its CPU time, imports included, and its peak memory. Both
+readers have their bytecode cached, as installed packages do. `hil` is all of `load_dataset`: reading, the leak
+check, the split and the windows. The smaller file is read five times. The leak check is also timed alone, on
 the log's samples and on as many in shuffled windows that overlap by half.
 """
 
 import io
+import os
 import subprocess
 import sys
 import tempfile
@@ -47,8 +49,19 @@ def write_log(path, megabytes):
 def measure(reader, path):
     """CPU seconds and peak megabytes."""
     code = f"import resource, sys; {READERS[reader]}; {REPORT}"
-    seconds, peak = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(path.parent)}
+    seconds, peak = subprocess.check_output([sys.executable, "-c", code, path], text=True, env=cached).split()
     return float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def compare(path, megabytes):
+    """Prints both readers' figures, and returns the seconds of `hil`."""
+    (ours, our_peak), (theirs, their_peak) = (measure(reader, path) for reader in READERS)
+    print(
+        f"{megabytes:5.0f} MB: hil {ours:.2f} s, {our_peak:.0f} MB; pandas {theirs:.2f} s, "
+        f"{their_peak:.0f} MB; {ours / theirs:.2f} times the time"
+    )
+    return ours
 
 
 def time_leak_check(rows):
@@ -70,14 +83,12 @@ def main():
     times, sizes = [], []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "log.csv"
-        for megabytes in (largest / 10, largest):
+        write_log(path, 3)
+        for reader in READERS:
+            measure(reader, path)
+        for megabytes, repeats in (largest / 10, 5), (largest, 1):
             sizes.append(write_log(path, megabytes))
-            (ours, our_peak), (theirs, their_peak) = (measure(reader, path) for reader in READERS)
-            print(
-                f"{megabytes:5.0f} MB: hil {ours:.2f} s, {our_peak:.0f} MB; pandas {theirs:.2f} s, "
-                f"{their_peak:.0f} MB; {ours / theirs:.2f} times the time"
-            )
-            times.append([ours])
+            times.append([np.median([compare(path, megabytes) for _ in range(repeats)])])
     # Last, since a child's peak memory starts from its parent's.
     for row, rows in zip(times, sizes, strict=True):
         row += time_leak_check(rows)

@@ -6,6 +6,7 @@ import numpy as np
 
 # Models store fingerprints made with these constants, so they can't change.
 _ODD, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_BLOCK = 8192
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:
@@ -24,15 +25,19 @@ class Tokens:
     """Recordings end to end, with a hash for each run of equal samples."""
 
     def __init__(self, recordings: Sequence[np.ndarray]) -> None:
-        samples = np.concatenate(recordings, dtype=np.float32)
-        weights = _mixed(np.arange(1, samples.shape[1] + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
-        self.rows = np.empty(len(samples), np.uint64)
-        for start in range(0, len(samples), 8192):
-            # Adding 0 turns -0.0 into 0.0.
-            block = (samples[start : start + 8192] + np.float32(0)).view(np.uint32)
-            self.rows[start : start + 8192] = _mixed(block @ weights)
-        del samples
         self.origins = np.cumsum([0, *map(len, recordings)])
+        self.rows = np.empty(self.origins[-1], np.uint64)
+        weights = _mixed(np.arange(1, recordings[0].shape[1] + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
+        for start in range(0, len(self.rows), _BLOCK):
+            first, last = np.searchsorted(self.origins[:-1], (start + 1, start + _BLOCK)).tolist()
+            pieces = zip(recordings[first - 1 : last], self.origins[first - 1 : last].tolist(), strict=True)
+            block = np.concatenate(
+                [each[max(0, start - origin) : start + _BLOCK - origin] for each, origin in pieces],
+                dtype=np.float32,
+            )
+            # Adding 0 turns -0.0 into 0.0.
+            block += np.float32(0)
+            self.rows[start : start + _BLOCK] = _mixed(block.view(np.uint32) @ weights)
         new = np.ones(len(self.rows) + 1, bool)
         new[1:-1] = self.rows[1:] != self.rows[:-1]
         new[self.origins] = True

@@ -36,6 +36,8 @@ _SWAP_MARKS = str.maketrans(",.", ".,")
 def text_blocks(source: Source) -> Iterator[tuple[int, str]]:
     """Whole lines, a block at a time, with the number of the first."""
     first = 1
+    # Once it has freed this much, glibc reuses each block's memory and stops asking the system for more.
+    np.empty(7 * BLOCK_CHARACTERS, np.uint8)
     with source.open() as binary:
         stream = TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape")
         while text := stream.read(BLOCK_CHARACTERS):
@@ -94,25 +96,31 @@ class _Parser:
     def add(self, first: int, text: str) -> None:
         text = undecorated(text, self.dialect.decorations).removesuffix("\n")
         frame = None if "#" in text else self._parse(text, float)
-        block = self._numbers(self._parse_untidy(first, text) if frame is None else frame)
+        frame = self._parse_untidy(first, text) if frame is None else frame
+        block = self._room_for(len(frame) - 1, len(text))
+        for column in range(self.dialect.width):
+            block[:, column] = self._numbers(frame[column], column)[1:]
         numbers = np.arange(first, first + len(block), dtype=np.int32)
-        if len(gaps := np.flatnonzero(np.isnan(block[:, [self.numeric[0], -1]]).any(axis=1))):
+        if len(gaps := np.flatnonzero(np.isnan(block[:, self.numeric[0]]) | np.isnan(block[:, -1]))):
             lines, empty = text.split("\n"), np.isnan(block[gaps][:, self.numeric]).all(axis=1)
             for at in gaps[~empty].tolist():
                 self._check_row(first + at, lines[at], least=self.dialect.width)
             said = (at for at in gaps[empty].tolist() if lines[at].strip(_FILLER))
             self.sheet.asides += [first + at for at in said if not COMMENT.match(lines[at])]
-            block, numbers = np.delete(block, gaps[empty], axis=0), np.delete(numbers, gaps[empty])
-        filled, self.rows = self.rows, self.rows + len(block)
-        if self.rows > len(kept := self.sheet.values):
-            # Memory that is never written costs nothing, and a second copy of a large table does.
-            blocks = self.sheet.source.size / len(text) if len(text) > BLOCK_CHARACTERS // 2 else 0
-            self.sheet.values = np.empty(
-                (self.rows + int(1.2 * blocks * len(block)), block.shape[1]), order="F"
-            )
-            self.sheet.values[:filled] = kept[:filled]
-        self.sheet.values[filled : self.rows] = block
+            numbers = np.delete(numbers, gaps[empty])
+            block[: len(numbers)] = np.delete(block, gaps[empty], axis=0)
+        self.rows += len(numbers)
         self.lines.append(numbers)
+
+    def _room_for(self, rows: int, characters: int) -> np.ndarray:
+        if self.rows + rows > len(kept := self.sheet.values):
+            # Memory that is never written costs nothing, and a second copy of a large table does.
+            blocks = self.sheet.source.size / characters if characters > BLOCK_CHARACTERS // 2 else 0
+            self.sheet.values = np.empty(
+                (self.rows + int(rows * (1 + 1.2 * blocks)), kept.shape[1]), order="F"
+            )
+            self.sheet.values[: self.rows] = kept[: self.rows]
+        return self.sheet.values[self.rows : self.rows + rows]
 
     def finish(self, first: int, text: str) -> Sheet:
         sheet, whole = self.sheet, text.rstrip("\n").rpartition("\n")[0]
@@ -157,7 +165,7 @@ class _Parser:
         import pandas as pd
 
         dialect = self.dialect
-        kinds = dict.fromkeys(self.numeric, kind) | dict.fromkeys(dialect.time_columns, object)
+        kinds = dict.fromkeys(self.numeric, np.dtype(kind)) | dict.fromkeys(dialect.time_columns, object)
         try:
             frame = pd.read_csv(
                 # pandas would take a first row that is too long for one with an index.
@@ -213,19 +221,13 @@ class _Parser:
             problem = "a quote that is not closed" if line.count('"') % 2 else problem
             raise InputError(f"{self.sheet.source.name}, row {number}: the row has {problem}. Correct it.")
 
-    def _numbers(self, frame: Any) -> np.ndarray:
-        block = np.empty((len(frame), self.dialect.width), order="F")
-        for column in range(self.dialect.width):
-            cells = frame[column]
-            if (codes := self.codes.get(column)) is not None:
-                found = (
-                    w if isinstance(w, str) else self._pointed(str(w)) for w in cells.cat.categories.tolist()
-                )
-                words = (word.strip().strip('"') for word in found)
-                known = [codes.setdefault(word, len(codes)) if word else np.nan for word in words]
-                cells = np.array([*known, np.nan])[cells.cat.codes]
-            block[:, column] = _seconds(cells) if column in self.sheet.times else cells
-        return block[1:]
+    def _numbers(self, cells: Any, column: int) -> np.ndarray:
+        if (codes := self.codes.get(column)) is None:
+            return _seconds(cells) if column in self.sheet.times else cells.to_numpy(float)
+        found = (w if isinstance(w, str) else self._pointed(str(w)) for w in cells.cat.categories.tolist())
+        words = (word.strip().strip('"') for word in found)
+        known = [codes.setdefault(word, len(codes)) if word else np.nan for word in words]
+        return np.array([*known, np.nan])[cells.cat.codes]
 
     def _pointed(self, text: str) -> str:
         return text.translate(_SWAP_MARKS) if self.dialect.decimal_comma else text
