@@ -59,6 +59,13 @@ def test_a_saved_split_is_kept(npz, tmp_path):
     assert_same(load_dataset(tmp_path), dataset)
 
 
+@pytest.mark.parametrize("side", ["val", "valid", "validation"])
+def test_validation_windows_are_trained_on(npz, side):
+    parts = {"train": slice(10), side: slice(10, 14), "test": slice(14, 20)}
+    arrays = {f"{key}_{name}": own[at] for name, at in parts.items() for key, own in (("x", X), ("y", Y))}
+    np.testing.assert_array_equal(load_dataset(npz(**arrays)).train.x, X[:14])
+
+
 def test_targets_or_classes(npz):
     assert load_dataset(npz(x=X, y=np.linspace(0, 1, 20))).train.y.shape[1:] == (1,)
     assert load_dataset(npz(x=X, y=signal(20, 2))).train.y.shape[1:] == (2,)

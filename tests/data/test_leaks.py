@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hil.data.load import load_dataset
 from hil.data.options import DataOptions
 from hil.data.overlap import find_overlaps
+from hil.data.sample_hashes import Tokens
 from hil.errors import InputError
 from support.recordings import csv_text, samples, signal, told, write, write_logs
 
@@ -187,3 +188,10 @@ def test_a_few_repeated_test_series_are_not_trained_on(tmp_path):
     dataset = load_dataset(tmp_path / "set.npz")
     np.testing.assert_array_equal(dataset.train.x, X[:67])
     assert len(dataset.test) == 33 and "Left out: 3 training recordings" in told(dataset)
+
+
+def test_a_sample_s_hash_is_the_same_wherever_recordings_end():
+    values = signal(30_000)
+    pieces = np.split(values, [1, 8191, 8192, 8193, 8200, 25_000])
+    alone = np.concatenate([Tokens([each]).rows for each in np.split(values, 10)])
+    np.testing.assert_array_equal(Tokens(pieces).rows, alone)

@@ -112,13 +112,14 @@ def test_columns_that_cut_across_each_other_are_a_question_only_for_a_split(tmp_
     assert len(load_windows(tmp_path, options=flags("--window 150"))) == 20
 
 
-def test_the_subject_of_a_window_a_row_outranks_its_id(tmp_path):
+@pytest.mark.parametrize(("column", "form"), [("subject", "{}"), ("worn by", "no{}")])
+def test_the_subject_of_a_window_a_row_outranks_its_id(tmp_path, column, form):
     rows = [
-        [4 * who + take, who, ["sit", "walk"][take % 2], *values]
+        [4 * who + take, form.format(who), ["sit", "walk"][take % 2], *values]
         for who in range(5)
         for take, values in enumerate(signal(4, 24, who).tolist())
     ]
-    header = ",".join(["id", "subject", "label", *(f"t{index}" for index in range(24))])
+    header = ",".join(["id", column, "label", *(f"t{index}" for index in range(24))])
     assert "held out 1 of 5 groups" in told(load_dataset(write(tmp_path, {"a.csv": csv_text(rows, header)})))
 
 

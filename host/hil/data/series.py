@@ -116,6 +116,8 @@ def as_stack(sheet: Sheet, spec: Spec) -> tuple[Stack, str | None]:
     stack = Stack(sheet.source, series, list(map(sheet.place, range(len(x)))), is_test=sheet.is_test)
     stack.answers = None if label is None else cells(label)
     stack.tags = {name: cells(column) for name, column in tags.items()}
+    for at in () if spec.flags.group else sorted(sheet.words.keys() - {label, *tags.values()}):
+        stack.tags[sheet.names[at]] = np.array([sheet.text(row, at) for row in range(len(x))])
     stack.rate = sheet.rate
     return stack, None if label is None else sheet.names[label]
 

@@ -19,6 +19,7 @@ _Y = ("y", "labels", "label", "targets", "target", "class", "activity", "gesture
 _CLASS_NAMES = ("labels", "classes", "classnames", "labelnames")
 _CHANNEL_NAMES = ("channelnames", "channels", "columns", "featurenames")
 _GROUPS = ("groups", "group", "subjects", "subject")
+_SIDES = ("", "train", "val", "valid", "validation", "test")
 _FEW_CHANNELS = 10
 
 Arrays = dict[str, np.ndarray]
@@ -35,7 +36,7 @@ def read_arrays(source: Source, labels: Source | None = None) -> list[Sheet | St
         labelled = _pick(keyed, _Y) is not None
         signals = [array for array in keyed.values() if array.ndim == 3 or (array.ndim == 2 and labelled)]
         keyed |= {"x": signals[0]} if len(signals) == 1 else {}
-    sides = [side for side in ("", "train", "val", "test") if _pick(keyed, _X, side) is not None]
+    sides = [side for side in _SIDES if _pick(keyed, _X, side) is not None]
     sides = sides[1:] if sides[:2] == ["", "train"] else sides
     x, y = _pick(keyed, _X), _pick(keyed, _Y)
     are_axes = x is not None and x.ndim == 1 and (y is None or y.dtype.kind == "f" or "z" in keyed)
