@@ -3,9 +3,9 @@
     python tests/benchmarks/reading.py [MEGABYTES]
 
 Each figure comes from a process of its own: its CPU time, imports included, and its peak memory. Both
-readers have their bytecode cached, as installed packages do. `hil` is all of `load_dataset`: reading, the leak
-check, the split and the windows. The smaller file is read five times. The leak check is also timed alone, on
-the log's samples and on as many in shuffled windows that overlap by half.
+readers have their bytecode cached, as installed packages do. `hil` is all of `load_dataset`: reading, the
+leak check, the split and the windows. The smaller file is read five times. The leak check is also timed
+alone, on the log's samples and on as many in shuffled windows that overlap by half.
 """
 
 import io

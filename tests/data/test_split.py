@@ -325,3 +325,14 @@ def test_retraining_moves_no_sample_whatever_is_added(tmp_path_factory, batches,
         assert not samples(dataset.train) & tested and not samples(dataset.test) & trained
         assert set(dataset.train.y) == set(dataset.test.y) == {0, 1}
         earlier, trained, tested = model_of(dataset), samples(dataset.train), samples(dataset.test)
+
+
+@pytest.mark.parametrize("key", ["groups", "subject_ids", "Users", "patient_id"])
+def test_an_array_of_people_is_found_as_a_column_is(tmp_path, key):
+    arrays = {"x": signal(3000).reshape(100, 30, 3), "y": np.arange(100) % 2, key: np.arange(100) // 20}
+    np.savez(tmp_path / "a.npz", session=np.arange(100) // 4, **arrays)
+    assert "held out 1 of 5 groups" in told(load_dataset(tmp_path))
+    assert "of 25 groups" in told(load_dataset(tmp_path, options=flags("--group session")))
+    np.savez(tmp_path / "a.npz", x=arrays["x"], y=arrays["y"])
+    with pytest.raises(InputError, match="has no session for --group"):
+        load_dataset(tmp_path, options=flags("--group session"))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hil.data.columns import is_subject_name
-from hil.data.formats.contents import is_unnamed
+from hil.data.formats.contents import find_column, is_unnamed
 from hil.data.label import some
 from hil.data.naming import DATE, NUMBERED, SIDE, TAKE, bare_stem, is_column, names_at, partition, recurs
 from hil.data.recording import Recording
@@ -35,8 +35,13 @@ def assign_groups(recordings: list[Recording], where: str | None, is_split: bool
 
     if where == "none":
         return
-    if is_column(where):
-        groups = [next(iter(each.tags.values()), "") for each in recordings]
+    if where and is_column(where):
+        # A table has only the column that was asked for, and an array file all that it holds.
+        tags = list(recordings[0].tags)
+        if not tags:
+            raise InputError(f"{files[0].name} has no {where} for --group. Save it in an .npz as groups.")
+        column = tags[0 if len(tags) == 1 else find_column(files[0], tags, where, "--group")]
+        groups = [each.tags.get(column, "") for each in recordings]
     elif where:
         groups = of_recordings(names_at(files, where))
         for each in (each for each, name in zip(recordings, groups, strict=True) if not name):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hil.data.formats.contents import RATE_NAME, NoSignalError, Sheet, Stack, unnamed_columns
+from hil.data.naming import WHO
 from hil.data.sources import Source, check_expansion, check_size
 from hil.data.vectors_file import is_vectors_file
 from hil.data.wording import listed
@@ -18,7 +19,7 @@ _X = ("x", "data", "windows", "signals", "inputs", "features", "samples")
 _Y = ("y", "labels", "label", "targets", "target", "class", "activity", "gesture", "rul")
 _CLASS_NAMES = ("labels", "classes", "classnames", "labelnames")
 _CHANNEL_NAMES = ("channelnames", "channels", "columns", "featurenames")
-_GROUPS = ("groups", "group", "subjects", "subject")
+_GROUPS = {who: (who, f"{who}s", f"{who}id", f"{who}ids") for who in WHO.split("|")}
 _SIDES = ("", "train", "val", "valid", "validation", "test")
 _FEW_CHANNELS = 10
 
@@ -99,23 +100,24 @@ def _flatten(struct: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.n
 
 
 def _part(source: Source, keyed: Arrays, side: str, ours: bool) -> Sheet | Stack:
-    x, y, groups = (_pick(keyed, names, side) for names in (_X, _Y, _GROUPS))
+    x, y = _pick(keyed, _X, side), _pick(keyed, _Y, side)
     x, y = _numbers(source, np.asarray(x)), keyed.get("y") if ours else y
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim == 2 and len(x) < min(_FEW_CHANNELS, x.shape[1]) and (y is None or y.size == x.shape[1]):
         x = x.T
     names, classes = _text(keyed, _CHANNEL_NAMES, y), _text(keyed, _CLASS_NAMES, y)
     y = None if y is None else _answers(source, y, len(x), classes, ours)
-    groups = groups.ravel() if groups is not None and groups.size == len(x) else None
+    groups = {who: _pick(keyed, keys, side) for who, keys in _GROUPS.items()}
+    tags = {who: each.ravel() for who, each in groups.items() if each is not None and each.size == len(x)}
     if x.ndim == 2 and (y is None or y.ndim == 1):
         names = names if len(names) == x.shape[1] else unnamed_columns(x.shape[1])
         sheet = Sheet(source, x, names, is_test=side == "test")
-        sheet = sheet if groups is None else sheet.with_column("group", groups)
+        for who, cells in tags.items():
+            sheet = sheet.with_column(who, cells)
         return sheet if y is None else sheet.with_column("label", y)
     places = [f"{source.name}, {side and side + ' '}window {index}" for index in range(len(x))]
     task = ("regression" if y.dtype.kind == "f" else "classification") if ours and y is not None else None
     layout = "ntc" if ours or x.ndim == 2 else None
-    tags = {} if groups is None else {"group": groups}
     stack = Stack(source, np.atleast_3d(x), places, y, task, layout, names, classes, tags)
     stack.is_test, stack.is_vectors = side == "test", ours
     return stack
