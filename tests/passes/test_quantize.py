@@ -31,7 +31,9 @@ def test_benchmarks_stay_close_to_float_and_fit_the_vector_lanes(name):
 @pytest.mark.parametrize("seed", range(30))
 def test_every_kind_of_layer_stays_close_to_float(seed):
     model = random_graph_model(seed)
-    *hidden, scores = layer_errors(model, model.quantized.conversion.to_raw(model.probes)).values()
+    first, rest = np.split(model.probes, [1], axis=1)
+    levels = np.concatenate([np.hstack([first, np.roll(rest, shift, axis=1)]) for shift in range(4)])
+    *hidden, scores = layer_errors(model, model.quantized.conversion.to_raw(levels)).values()
     # A ReLU that is nearly dead has little signal to measure its error against.
     assert scores < 0.08 and max(hidden, default=0) < 0.25
 
