@@ -98,6 +98,7 @@ def write_visits(folder, path, header, cells):
         ("log.csv", "group,subject,label", "{kind},{who},{label}"),
         ("log.csv", "id,worn by,label", "{take},{name},{label}"),
         ("{label}/take{take}.csv", "worn by", "{name}"),
+        ("{label}/take{take}.csv", "volunteer", "{who}"),
         ("{label}/{name}_{visit}.csv", "session", "{take}"),
     ],
 )

@@ -41,9 +41,8 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
     roles |= dict.fromkeys(dividers, "names the recording") | ({label: columns.LABEL} if label else {})
     channels = columns.choose_channels(spans, roles, spec, classes=not regression)
     if not flags.group:
-        # Without a header, a subject's number is a first column that changes only between recordings.
-        others = [n for at, n in enumerate(first.names) if at in first.words or (at == 0 and is_unnamed(n))]
-        tags += columns.fixed_columns(spans, (name for name in others if name not in (*roles, *channels)))
+        # Whatever its name, a column that changes only between recordings may tell who or what was recorded.
+        tags += columns.fixed_columns(spans, (n for n in first.names if n not in (*roles, *channels)))
 
     recordings = []
     for sheet, own in spans.items():
