@@ -41,7 +41,11 @@ def sim():
         yield target
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "shared_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
     if NO_SKIPS and not os.environ.get("HIL_TEST_DATA"):
         config.hook.pytest_deselected(items=[item for item in items if "shared_data" in item.fixturenames])
         items[:] = [item for item in items if "shared_data" not in item.fixturenames]

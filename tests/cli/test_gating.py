@@ -13,6 +13,8 @@ from support.reports import FILES, CrashingEmu, WrongEmu, classifier, config_tex
 from support.standin import StandIn
 from support.systems import needs_simulator
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):

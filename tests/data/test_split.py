@@ -300,6 +300,7 @@ def test_further_takes_move_no_recording(tmp_path_factory, count, added, form):
 
 @settings(max_examples=20)
 @given(st.integers(0, 10_000))
+@pytest.mark.slow
 def test_files_of_any_name_move_none_of_a_larger_set(tmp_path_factory, seed):
     folder, rng = tmp_path_factory.mktemp("names"), np.random.default_rng(seed)
     names = [f"{'ab'[at % 2]}/x{rng.bytes(4).hex()}y" for at in range(120)]

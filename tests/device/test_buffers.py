@@ -17,6 +17,8 @@ from hil.testing import Device
 from hil.xtensa.stock import AddressMap
 from support.graphs import benchmark_model
 
+pytestmark = pytest.mark.slow
+
 STRAYS = {
     "before the arena": ("int(uint(ptr8(arena))) - 1", "the arena"),
     "after the arena": ("int(uint(ptr8(arena))) + {arena}", "the arena"),

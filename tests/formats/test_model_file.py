@@ -234,6 +234,7 @@ def test_a_module_of_a_model_from_0_1_0_holds_none_of_its_training_windows():
     assert not any(window[:8].tobytes() in module for window in np.load(path)["model.probes"])
 
 
+@pytest.mark.slow
 def test_an_array_that_is_cut_short_gives_no_traceback(tmp_path):
     classifier().save(tmp_path / "m.npz")
     arrays = dict(np.load(tmp_path / "m.npz"))

@@ -28,6 +28,8 @@ from support.layers import (
     noise,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def tangle(seed):
     """Slices of joins and joins of slices, among layers that read any earlier tensor and may pad it."""

@@ -72,6 +72,7 @@ def test_the_table_is_the_same_on_every_machine():
 
 @each_cell
 @pytest.mark.parametrize("windows", ["noise", "slow", "constant"])
+@pytest.mark.slow
 def test_a_long_memory_does_not_drift_in_500_steps(cell, windows):
     """The units remember for 2 to 1,000 steps. Each step then adds far less than a level of int8."""
     op, spans = random_recurrent(cell, 4, 16), np.geomspace(2, 1000, 16)
@@ -116,6 +117,7 @@ def test_quantization_is_faithful(cell, spread, offset):
         (2, 20, 260, {}),
     ],
 )
+@pytest.mark.slow
 def test_every_shape_is_exact(cell, length, inputs, units, fields, sim):
     assert_exact_everywhere(recurrent_model(cell, length, inputs, units, **fields), sim)
 
@@ -138,6 +140,7 @@ def test_stacked_layers_after_a_relu_are_exact_and_share_one_table(cell, sim):
 
 @each_cell
 @pytest.mark.parametrize("shift", [15, 14])
+@pytest.mark.slow
 def test_sums_at_the_proven_limit_are_exact(cell, shift, sim):
     model = recurrent_model(cell, 5, 9, 6)
     op, rng = ops_of(model.quantized)[cell], np.random.default_rng(0)
@@ -180,6 +183,7 @@ def test_weights_too_large_for_32_bits_are_refused():
 
 
 @each_cell
+@pytest.mark.slow
 def test_the_modelled_cost_of_32_units_over_30_steps(cell):
     model = recurrent_model(cell, 30, 32, 32)
     macs = CELLS[cell].gates * 32 * 64 * 30

@@ -11,6 +11,8 @@ from hil.importers.imported import read_network
 from hil.importers.tracing.formulas import MAX_TERMS, terms
 from support.onnx_models import OnnxBuilder, checked, names
 
+pytestmark = pytest.mark.slow
+
 F = np.float32
 
 

@@ -14,6 +14,8 @@ from hil.targets.bootstrap import start_agent
 from support.standin import StandIn
 from support.standin.runs import wait_until
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 60
 COUNT = "import sys; sys.argv.append('call'); print(sys.argv.count('call'))\n"
 

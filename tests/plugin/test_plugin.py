@@ -14,10 +14,10 @@ from support.reports import classifier, config_text
 from support.standin import StandIn
 from support.systems import needs_simulator
 
+pytestmark = pytest.mark.slow
+
 EVERYWHERE = """
 import pytest
-
-pytestmark = pytest.mark.slow
 
 def test_any(hil_target):
     hil_target.load("net.toml")

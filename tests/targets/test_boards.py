@@ -1,9 +1,13 @@
 import json
 
+import pytest
+
 from hil.cli.main import main
 from support.standin import Impostor, StandIn
 from support.standin.runs import run_hil, write_config
 from support.standin.usb import MAC, MODEM, NATIVE, STOCK, plug_in
+
+pytestmark = pytest.mark.slow
 
 OTHER = "c0ffee0000001234"
 

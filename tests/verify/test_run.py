@@ -46,6 +46,7 @@ def push_instead(monkeypatch):
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.slow
 def test_benchmarks_pass_in_the_simulator(sim, name):
     report = run(benchmark_model(name), sim, count=8)
     assert (report.passed, report.vectors.count, report.vectors.mismatches) == (True, 16, 0)

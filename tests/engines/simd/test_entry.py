@@ -147,6 +147,7 @@ def assert_converts(runner, seed, engine="simd"):
 @pytest.mark.parametrize("engine", ENGINES)
 @settings(max_examples=30)
 @given(seeds)
+@pytest.mark.slow
 def test_conversion_equals_the_reference(engine, seed):
     assert_converts(run_in_model, seed, engine)
 
