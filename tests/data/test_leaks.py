@@ -49,6 +49,7 @@ def test_windows_however_cut_thinned_shuffled_and_repeated(
 )
 @settings(max_examples=10)
 @given(SEEDS, st.integers(1, 6))
+@pytest.mark.slow
 def test_recordings_that_were_saved_again(tmp_path_factory, how, seed, takes):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("copies")
     pool = iter(traceable(rng, 40 * 500, 3).reshape(40, 500, 3))

@@ -44,6 +44,7 @@ def test_training_data_alone_has_no_labels_to_score(tmp_path, caplog):
 
 @settings(max_examples=25)
 @given(st.integers(0, 10_000), st.sampled_from([30, 200, 16_384]), st.booleans())
+@pytest.mark.slow
 def test_training_samples_are_recognised_however_they_are_cut_again(tmp_path_factory, seed, most, as_windows):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("seen")
     with pytest.MonkeyPatch.context() as patch:

@@ -319,6 +319,7 @@ def test_files_of_any_name_move_none_of_a_larger_set(tmp_path_factory, seed):
     ),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_retraining_moves_no_sample_whatever_is_added(tmp_path_factory, batches, recurring):
     folder, earlier, trained, tested = tmp_path_factory.mktemp("again"), NO_MODEL, set(), set()
     for batch in [{("a", "ann", 1), ("b", "ann", 1)}, *batches]:

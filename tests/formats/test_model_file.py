@@ -160,6 +160,7 @@ def opens_or_is_refused(path):
 
 
 @pytest.mark.parametrize("scores_file", GOLDEN, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.slow
 def test_damaged_bytes_give_no_traceback(scores_file, tmp_path):
     content = scores_file.with_name(scores_file.name.replace(".scores.json", ".npz")).read_bytes()
     rng, path = np.random.default_rng(0), tmp_path / "m.npz"

@@ -30,6 +30,7 @@ class Reader(quantization.CalibrationDataReader):
     ],
     ids=["a ReLU in the zero point", "a clip in the range", "SiLU"],
 )
+@pytest.mark.slow
 def test_only_the_limits_that_do_work_remain(tmp_path, kind, activation, tables):
     net = OnnxBuilder([1, 3, 20])
     net.conv(8, 3, 3)

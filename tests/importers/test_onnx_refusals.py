@@ -158,6 +158,7 @@ def test_without_the_package(tmp_path, monkeypatch, module, start):
         read_network(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_damage_never_gives_another_kind_of_error(tmp_path, net, damaged_copies):
     net.batch_norm(4)
     net("QuantizeLinear", np.float32(0.1))

@@ -211,6 +211,7 @@ def test_refusals(tmp_path, add, message):
         read_network(net.save(tmp_path))
 
 
+@pytest.mark.slow
 def test_damage_never_gives_another_kind_of_error(tmp_path, damaged_copies):
     net, x = started()
     net.dense(looped_lstm(net, net("TANH", x)), 5, 3)

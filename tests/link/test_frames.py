@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,6 +35,7 @@ def test_no_single_fault_turns_a_frame_into_another(frame):
 
 @settings(max_examples=300)
 @given(st.lists(st.tuples(awkward_bytes, frames), max_size=6), st.integers(1, 200), st.booleans())
+@pytest.mark.slow
 def test_frames_are_found_among_any_junk_however_the_stream_is_cut(items, step, translate):
     ending = b"\r\n" if translate else b"\n"
     stream = b"".join(junk + MARK + pack(*frame)[:-1] + ending for junk, frame in items)

@@ -87,6 +87,7 @@ def test_a_quiet_class_survives_beside_a_loud_one(loud):
     assert min(trained(x[..., None] + 0.2 * noise(900), y, steps=500)[1]) >= 0.9
 
 
+@pytest.mark.slow
 def test_a_small_signal_on_a_drifting_level_is_learned_and_is_exact_on_both_engines():
     y, level = np.arange(600) % 3, np.random.default_rng(0).uniform(99_000, 103_000, (600, 1))
     x = np.float32((level + (y[:, None] - 1) * TIME / 8)[..., None] + 0.3 * noise(600))

@@ -50,6 +50,7 @@ def test_a_mismatch_names_the_window_the_layer_and_both_values():
     assert int(found[1]) - int(found[2]) == 4000
 
 
+@pytest.mark.slow
 def test_a_budget_is_held_against_the_figure_that_hil_run_gates(sim):
     microseconds, windows = report().predict_us.slowest, classifier().dataset.test.x
     for target in Emu(), sim:

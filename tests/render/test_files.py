@@ -32,6 +32,7 @@ def no_step_summary(monkeypatch):
 @pytest.mark.parametrize(
     "run", [(classifier,), (regressor,), (classifier, WrongEmu), (classifier, CrashingEmu)]
 )
+@pytest.mark.slow
 def test_every_outcome_gets_five_files_and_reads_back_whole(tmp_path, run):
     written = report(*run)
     write_reports(written, tmp_path / "new" / "folder")

@@ -67,6 +67,7 @@ def test_a_models_own_vectors_give_three_qualities():
 @pytest.mark.parametrize(
     ("layer", "tensor"), [("conv1", "pool1"), ("conv2", "global_pool"), ("dense1", "dense1")]
 )
+@pytest.mark.slow
 def test_a_corrupted_weight_fails_the_run_and_is_traced_and_replayed(
     sim, push_instead, tmp_path, layer, tensor
 ):
@@ -147,6 +148,7 @@ def test_bench_times_what_each_target_can_run(sim):
     assert modelled["simd"].speedup > modelled["viper"].speedup > 6
 
 
+@pytest.mark.slow
 def test_summary_tells_a_model_that_needs_psram():
     small, large = (
         CNN1DConfig(signal_length=128, filters=[8], pool_size=1, fc_units=units) for units in (8, 300)

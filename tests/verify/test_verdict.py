@@ -46,6 +46,7 @@ def test_a_class_that_is_never_found_fails_whatever_the_accuracy():
 
 
 @pytest.mark.parametrize("fitted", [classifier, regressor])
+@pytest.mark.slow
 def test_a_model_that_is_no_better_than_a_guess_fails(fitted):
     y = np.random.default_rng(0).permutation(fitted().dataset.test.y)
     assert failures(run(fitted, y=y)) == ["better than a guess"]

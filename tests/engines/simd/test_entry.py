@@ -155,5 +155,6 @@ def test_conversion_equals_the_reference(engine, seed):
 @needs_qemu
 @settings(max_examples=15)
 @given(seeds)
+@pytest.mark.slow
 def test_conversion_equals_the_reference_under_qemu(seed):
     assert_converts(run_in_qemu, seed)
