@@ -1,4 +1,4 @@
-"""Writing files so that a failure never leaves half of one."""
+"""Reading files of a limited size, and writing them so that a failure never leaves half of one."""
 
 import os
 import uuid
@@ -9,6 +9,13 @@ from pathlib import Path
 from hil.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def read_within(path: PathLike, limit: int) -> bytes | None:
+    """None for a file of over `limit` bytes, of which no more is read than that takes to tell."""
+    with Path(path).open("rb") as file:
+        content = file.read(limit + 1)
+    return content if len(content) <= limit else None
 
 
 def write_file(path: PathLike, content: bytes) -> None:

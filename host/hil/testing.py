@@ -202,18 +202,15 @@ class Device:
             with self._watched():
                 timing.warm_up(driver)
                 streamed = {index: each.time_us for index, each in enumerate(driver.infer(expected.levels))}
-                wait, times = (
-                    deadline.measured_wait(driver, expected, suspects, streamed),
-                    timing.layer_times(driver),
-                )
+                wait = deadline.measured_wait(driver, expected, suspects, streamed)
+                times = timing.layer_times(driver)
         else:
             needs_psram, times = not fit(program).without_psram, [layer.cycles / mhz for layer in cost.layers]
             wait = deadline.modelled_wait(
                 program, cost, expected, suspects, mhz=mhz, needs_psram=needs_psram, budget_us=limit
             )
-        return speed.slowest(wait, len(windows)), {
-            each.name: time for each, time in zip(cost.layers, times, strict=True)
-        }
+        names = [layer.name for layer in cost.layers]
+        return speed.slowest(wait, len(windows)), dict(zip(names, times, strict=True))
 
 
 class Connections:

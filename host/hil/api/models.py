@@ -20,7 +20,7 @@ from hil.graph.cnn import CNN1D, seeded
 from hil.graph.config import CNN1DConfig
 from hil.graph.config_file import load_config, stated_length
 from hil.graph.model import Model
-from hil.graph.task import spread_of_targets
+from hil.graph.task import mean_of_classes, spread_of_targets
 from hil.passes.bounds import check_size
 from hil.passes.quantize import quantize
 from hil.passes.ranges import Choice, announce, best_quantized
@@ -125,9 +125,7 @@ def train_model(
 def _mean_recall(model: Model, train: Windows) -> float:
     windows = train.spread(_JUDGED_WINDOWS)
     assert windows.y is not None
-    return float(
-        np.average(model.predict(windows.x) == windows.y, weights=1 / np.bincount(windows.y)[windows.y])
-    )
+    return mean_of_classes(model.predict(windows.x) == windows.y, windows.y)
 
 
 def train_demo(seed: int = 0, progress: Progress = silent) -> Fitted:

@@ -12,6 +12,8 @@ from hil.targets.info import Basis, Event, Placed, TargetInfo
 FORMAT = 1
 """Stored reports open in every later release: a new field needs a default, any other change a new format."""
 
+Z_95 = 1.96
+"""Standard deviations to either end of `Quality.interval`."""
 COMPLETES = "run completes"
 """The name of the check that fails where `Report.error` is set."""
 

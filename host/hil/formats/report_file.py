@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from hil.errors import InputError
-from hil.files import PathLike
+from hil.files import PathLike, read_within
 from hil.formats.report import FORMAT, Report
 
 REPORT_FILE = "report.json"
@@ -31,11 +31,10 @@ def read_report(path: PathLike) -> Report:
     """Open a `report.json`, or the one in a folder."""
     try:
         path = report_path(path)
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        content = read_within(path, MAX_BYTES)
     except OSError as error:
         raise InputError(f"Can't read the report {path}: {error.strerror}. {_REMEDY}") from error
-    if len(content) > MAX_BYTES:
+    if content is None:
         raise InputError(f"{path} is over {MAX_BYTES // 1_000_000} MB, too large for a report. {_REMEDY}")
     try:
         fields = json.loads(content, parse_int=_whole_number)

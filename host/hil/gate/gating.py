@@ -105,7 +105,9 @@ class Gate:
             report.add_check(Check(name="memory within budget", passed=needed <= self.max_ram, detail=detail))
         if self.baseline:
             report.baseline = compare(self.baseline, report)
-            checks, report.drift = regression_checks(self.baseline, report, self.max_regression)
+            checks, report.drift = regression_checks(
+                self.baseline, report, report.baseline, self.max_regression
+            )
             for check in checks:
                 report.add_check(check)
         return report

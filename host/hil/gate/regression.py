@@ -1,14 +1,12 @@
 """Whether a run is slower, larger or less accurate than its baseline, or than the baselines before that."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
-from hil.formats.report import Check, Drift, Quality, Report
+from hil.formats.report import Z_95, Change, Check, Drift, Quality, Report
 from hil.gate.change import compare, memory, most_slowed
 from hil.gate.speed import exact_time
 
-_Z = 1.96
 _BOARDS = "without_psram", "with_wifi", "with_psram", "with_psram_and_wifi"
 
 
@@ -29,13 +27,21 @@ class _Judgement(NamedTuple):
         return self.loss <= self.tolerance
 
 
-def regression_checks(baseline: Report, report: Report, limit: float) -> tuple[list[Check], Drift]:
+def regression_checks(
+    baseline: Report, report: Report, change: Change, limit: float
+) -> tuple[list[Check], Drift]:
+    """`change` is `compare(baseline, report)`."""
+    judgements = {
+        "latency": _latency(change, limit),
+        "memory": _memory(baseline, report, limit, retrained=change.retrained),
+        "quality": _quality(baseline.quality, report.quality),
+    }
     checks, drift = [], Drift(max_regression=limit, losses={})
     # A failed report, or a limit that was raised to let one change through, starts a new chain.
     chained = baseline.drift and baseline.passed and baseline.drift.max_regression == limit
     earlier = baseline.drift.losses if baseline.drift and chained else {}
-    for name, judge in _JUDGES.items():
-        if not (found := judge(baseline, report, limit)):
+    for name, found in judgements.items():
+        if not found:
             continue
         total, passed, detail = earlier.get(name, 0), found.passed, found.detail
         if found.carried and passed:
@@ -56,11 +62,10 @@ def comparison_checks(old: Report, new: Report, limit: float) -> list[Check]:
     """For two stored reports. One that failed its own run fails here too."""
     failed = [check.name for check in new.checks if not check.passed]
     own = Check(name="its own checks", passed=not failed, detail=f"It failed: {', '.join(failed)}.")
-    return [own] * bool(failed) + regression_checks(old, new, limit)[0]
+    return [own] * bool(failed) + regression_checks(old, new, compare(old, new), limit)[0]
 
 
-def _latency(old: Report, new: Report, limit: float) -> _Judgement:
-    change = compare(old, new)
+def _latency(change: Change, limit: float) -> _Judgement:
     slowdown, latency = change.slowdown, change.latency
     spell = exact_time if latency.unit == "us" else f"{{:,.0f}} {latency.unit}".format
     verdict = f"{abs(slowdown):.2%} {'slower' if slowdown > 0 else 'faster'}" if slowdown else "Unchanged"
@@ -81,37 +86,36 @@ def _latency(old: Report, new: Report, limit: float) -> _Judgement:
     return _Judgement(slowdown, limit, change.noise, " ".join(sentences), carried=not change.retrained)
 
 
-def _memory(old: Report, new: Report, limit: float) -> _Judgement:
+def _memory(old: Report, new: Report, limit: float, *, retrained: bool) -> _Judgement:
     pair = memory(old, new)
     growth = pair.growth / (pair.old or 1)
     detail = f"{growth:+.1%}: {pair.old:,.0f} to {pair.new:,.0f} bytes; the limit is {limit * 100:g}%."
     was, now = old.fits.get(old.engine), new.fits.get(new.engine)
     lost_a_board = was and now and any(getattr(was, board) > getattr(now, board) for board in _BOARDS)
-    if compare(old, new).retrained and not lost_a_board:
+    if retrained and not lost_a_board:
         # Other weights change which code is worth its bytes.
         return _Judgement(0, limit, 0, f"{detail} It is the same network, and fits the same boards.")
     return _Judgement(growth, limit, 0, detail)
 
 
-def _quality(old: Report, new: Report, limit: float) -> _Judgement | None:
-    was, now = old.quality, new.quality
+def _quality(was: Quality | None, now: Quality | None) -> _Judgement | None:
     if not was:
         return None
     if not now or now.metric != was.metric:
         detail = "The baseline has a score, and this run has none like it. Give it labelled vectors."
         return _Judgement(math.inf, 0, 0, detail)
     if now.metric == "rmse":
-        noise = _Z * math.hypot(*(_rmse_error(each) for each in (was, now)))
+        noise = Z_95 * math.hypot(*(_rmse_error(each) for each in (was, now)))
         detail = f"RMSE {was.quantized:.4g} to {now.quantized:.4g}; sampling noise is {noise:.3g}."
         return _Judgement(now.quantized - was.quantized, 0, noise, detail)
-    whole = _shares("Accuracy", (was.quantized, was.count), (now.quantized, now.count), _Z)
+    whole = _shares("Accuracy", (was.quantized, was.count), (now.quantized, now.count), Z_95)
     # With many classes, one of them is bound to look worse, so each has to be plainer.
     classes = [
         _shares(
             f"Recall of {name!r}",
             (was.recall[name], was.class_counts[name]),
             (share, now.class_counts[name]),
-            1.5 * _Z,
+            1.5 * Z_95,
         )
         for name, share in now.recall.items()
         if name in was.recall
@@ -131,12 +135,5 @@ def _shares(name: str, old: tuple[float, int], new: tuple[float, int], deviation
 def _rmse_error(quality: Quality) -> float:
     """A report of 0.1.0 has no interval, so its errors are taken to be normal."""
     if quality.interval:
-        return (quality.interval[1] - quality.quantized) / _Z
+        return (quality.interval[1] - quality.quantized) / Z_95
     return quality.quantized / math.sqrt(2 * max(quality.count, 1))
-
-
-_JUDGES: dict[str, Callable[[Report, Report, float], _Judgement | None]] = {
-    "latency": _latency,
-    "memory": _memory,
-    "quality": _quality,
-}

@@ -3,11 +3,10 @@
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from hil.errors import InputError
-from hil.files import PathLike
+from hil.files import PathLike, read_within
 from hil.graph.config import CNN1DConfig, canonical_keys, check_against_data, whole_number
 from hil.graph.size_limits import MAX_CONFIG_BYTES
 
@@ -33,9 +32,7 @@ def stated_length(path: PathLike) -> int | None:
 @contextmanager
 def _keys_of(path: PathLike) -> Iterator[dict[str, Any]]:
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_CONFIG_BYTES + 1)
-        if len(content) > MAX_CONFIG_BYTES:
+        if (content := read_within(path, MAX_CONFIG_BYTES)) is None:
             raise InputError(f"A config is at most {MAX_CONFIG_BYTES:,} bytes. Is this the right file?")
         yield canonical_keys(tomllib.loads(content.decode("utf-8-sig")))
     except OSError as error:

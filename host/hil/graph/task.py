@@ -60,6 +60,11 @@ def spread_of_targets(targets: np.ndarray) -> float:
     return float(np.sqrt(targets.var(axis=0, dtype=np.float64).mean()))
 
 
+def mean_of_classes(values: np.ndarray, classes: np.ndarray) -> float:
+    """The mean in which each class counts alike, however many windows it has."""
+    return float(np.average(values, weights=1 / np.bincount(classes)[classes]))
+
+
 def probabilities(scores: np.ndarray) -> np.ndarray:
     """For each class, from a classifier's real scores."""
     return activate(np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores, "softmax")

@@ -10,7 +10,7 @@ from hil.errors import InputError
 from hil.graph.model import Model
 from hil.graph.network import FloatGraph, IntGraph, Node
 from hil.graph.operators import Sample, in_batches
-from hil.graph.tensor import HIGHEST, INPUT, RAW
+from hil.graph.tensor import INPUT, RAW
 from hil.passes.bounds import check_size, prove_ranges
 from hil.passes.fuse import fuse_pools, with_fine_input, with_scores
 from hil.passes.probes import lookalikes
@@ -44,7 +44,7 @@ def quantize(
     conversion = first.quantize(Sample(raw, windows, windows, graph.batch))
     sample = _calibration_windows(graph, windows)
     # What the input clips would otherwise decide the fit of every layer.
-    spanned = replace(first, limits=conversion.to_raw(np.array([[-HIGHEST], [HIGHEST]])))
+    spanned = replace(first, limits=conversion.ends)
 
     exact = _float_tensors(ended.with_normalisation(spanned), sample)
     levels = conversion.to_levels(sample)

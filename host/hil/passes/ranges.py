@@ -41,9 +41,9 @@ def best_quantized(graph: FloatGraph, train: Windows) -> Choice:
         if (narrowed := attempt(limits)).loss < _NARROWING_GAIN * best.loss:
             best = narrowed
     if best.loss > 1 and with_fine_input(graph):
-        choices = [
-            attempt(limits, fine=True) for limits in [None, best.limits][: 1 + (best.limits is not None)]
-        ]
+        choices = [attempt(None, fine=True)]
+        if best.limits is not None:
+            choices.append(attempt(best.limits, fine=True))
         if (finer := min(choices, key=lambda choice: choice.loss)).loss < _FINE_GAIN * best.loss:
             best = finer
     return best
@@ -62,10 +62,8 @@ def announce(choice: Choice) -> None:
 def narrower_limits(graph: FloatGraph, windows: np.ndarray) -> list[np.ndarray]:
     """The range without its glitches, and then ever smaller ones about the median."""
     prepared = graph.normalisation.prepared(windows)
-    usual, middle = (
-        np.stack(usual_range(prepared)),
-        np.median(prepared[:: len(prepared) // 512 + 1], axis=(0, 1)),
-    )
+    usual = np.stack(usual_range(prepared))
+    middle = np.median(prepared[:: len(prepared) // 512 + 1], axis=(0, 1))
     return [(middle + (usual - middle) / 2**times).astype(np.float32) for times in range(_HALVINGS)]
 
 

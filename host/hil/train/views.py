@@ -10,7 +10,7 @@ from hil.data.dataset import Windows
 from hil.graph.glitches import usual_range
 from hil.graph.network import FloatGraph
 from hil.graph.ops.to_levels import Normalise
-from hil.graph.task import probabilities
+from hil.graph.task import mean_of_classes, probabilities
 
 _DRIFT_RATIO = 4
 """A channel drifts if its level differs between windows this many times more than their shapes do."""
@@ -109,4 +109,4 @@ def _loss(graph: FloatGraph, windows: Windows) -> float:
     if not graph.task.labels:
         return graph.task.quality(scores, y)
     missed = 1 - probabilities(scores)[np.arange(len(y)), y]
-    return float(np.average(missed, weights=1 / np.bincount(y)[y]))
+    return mean_of_classes(missed, y)

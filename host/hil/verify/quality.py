@@ -3,13 +3,12 @@
 import numpy as np
 
 from hil.data.dataset import Windows
-from hil.formats.report import Confusion, Quality
+from hil.formats.report import Z_95, Confusion, Quality
 from hil.formats.results import Miss
 from hil.graph.model import Model
 from hil.graph.task import probabilities, spread_of_targets
 from hil.printable import printable
 
-_Z = 1.96
 _NARROW_TARGETS = 0.25
 _MOST_CONFUSIONS, _MOST_MISSES = 10, 5
 
@@ -21,7 +20,7 @@ def quality_of(model: Model, y: np.ndarray, exact: np.ndarray, scores: np.ndarra
     quality = Quality(metric=task.metric, count=len(y), float=task.quality(exact, y), quantized=value)
     if not model.labels:
         squares = np.square(answers - y, dtype=np.float64).mean(axis=1)
-        margin = _Z * squares.std() / len(y) ** 0.5
+        margin = Z_95 * squares.std() / len(y) ** 0.5
         quality.interval = float(max(value**2 - margin, 0) ** 0.5), float((value**2 + margin) ** 0.5)
         # For windows from one operating point, to know their mean would be no guess.
         if (spread := spread_of_targets(y)) > _NARROW_TARGETS * model.target_spread:
@@ -44,10 +43,10 @@ def quality_of(model: Model, y: np.ndarray, exact: np.ndarray, scores: np.ndarra
 def wilson(share: float, count: int) -> tuple[float, float]:
     """Unlike the usual interval, it is not empty for a perfect score."""
     middle, width = (
-        share + _Z**2 / (2 * count),
-        _Z * (share * (1 - share) / count + (_Z / count) ** 2 / 4) ** 0.5,
+        share + Z_95**2 / (2 * count),
+        Z_95 * (share * (1 - share) / count + (Z_95 / count) ** 2 / 4) ** 0.5,
     )
-    return max((middle - width) / (1 + _Z**2 / count), 0), min((middle + width) / (1 + _Z**2 / count), 1)
+    return max((middle - width) / (1 + Z_95**2 / count), 0), min((middle + width) / (1 + Z_95**2 / count), 1)
 
 
 def worst_misses(model: Model, windows: Windows, scores: np.ndarray) -> list[Miss]:

@@ -25,7 +25,7 @@ def outputs_vary(model: Model, expected: Expected, y: np.ndarray | None) -> Chec
     )
     if np.ptp(expected.scores, axis=0).any() and not (blind and not np.ptp(answers, axis=0).any()):
         return Check(name="outputs vary", passed=True, detail="The scores follow the input.")
-    (low, high), given = model.quantized.conversion.to_raw(np.array([[-HIGHEST], [HIGHEST]])), windows[..., 0]
+    (low, high), given = model.quantized.conversion.ends, windows[..., 0]
     name = model.graph.channel_names[0] if model.graph.channel_names else "the first channel"
     detail = (
         f"All {len(windows):,} vectors get the same answer. In {name} they range from {given.min():.4g} to "

@@ -44,6 +44,11 @@ class ToLevels(IntOperator):
         room = FIXED_LIMIT - 1 - self.limit - np.abs(self.center)
         return room * np.isin(np.arange(len(room)), self.relative).astype(np.int32)
 
+    @property
+    def ends(self) -> np.ndarray:
+        """`(2, C)`: the raw values at which each channel saturates."""
+        return self.to_raw(np.array([[-HIGHEST], [HIGHEST]]))
+
     def outputs(self, *inputs: Tensor) -> list[Tensor]:
         step = np.ldexp(2.0**INPUT_SHIFT / self.multiplier, -self.fraction_bits) / self.std
         step = np.concatenate([step, step / (1 << FINE_BITS)]) if self.fine else step

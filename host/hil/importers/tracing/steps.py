@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hil.errors import InputError
+from hil.files import read_within
 from hil.graph.ops.lookup import Formula
 from hil.importers.tracing.pointwise import applied, combined, exceeds
 from hil.importers.tracing.selection import narrowed
@@ -106,11 +107,10 @@ class Source:
 
 def read_bytes(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        content = read_within(path, MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(f"Can't read it: {error.strerror}. Check the path.") from error
-    if len(content) > MAX_FILE_BYTES:
+    if content is None:
         raise InputError(f"It is over the limit of {MAX_FILE_BYTES >> 20} MB, and far too large for a board.")
     return content
 
