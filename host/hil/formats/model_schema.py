@@ -18,7 +18,8 @@ from hil.passes.fuse import with_scores
 
 _RANGES = {
     **dict.fromkeys(
-        ("length", "channels", "size", "stride", "dilation", "groups", "pool", "step"), (1, MAX_TENSOR_VALUES)
+        ("length", "channels", "size", "stride", "dilation", "groups", "pool", "step", "hop"),
+        (1, MAX_TENSOR_VALUES),
     ),
     "shift": (0, 31),
     "floor": (LOWEST, 0),
@@ -37,16 +38,18 @@ def check_model(model: Model) -> None:
     bounds.prove_ranges(integers)
 
     probes, scores = model.probes, integers.tensors[integers.output]
-    _require(
-        probes.dtype == np.int8 and probes.shape[1:] == integers.shapes[INPUT] and len(probes), "its probes"
-    )
+    first = integers.tensors[INPUT]
+    _require(probes.dtype == first.dtype and probes.shape[1:] == first.shape and len(probes), "its probes")
+    front_ends = [node.name for node in floats.layers if node.op.takes_samples]
+    readers = [node.name for node in integers.readers(INPUT)]
+    _require(front_ends == (readers if integers.conversion.wide else []), "its front end and its input")
     raw = integers.conversion.to_raw(probes[:1])
     for graph in floats, integers:
         shapes = {name: values.shape[1:] for name, values in graph.activations(raw).items()}
         _require(shapes == graph.shapes | {RAW: floats.input_shape}, "its layers' shapes")
     hidden = [tensor for tensor in integers.tensors.values() if tensor.role == "activation"]
     _require(
-        scores.dtype == "int32" and all(tensor.dtype == "int8" for tensor in hidden), "its layers' types"
+        scores.dtype == "int32" and all(each.dtype == "int8" for each in hidden[1:]), "its layers' types"
     )
     _require(all(len(tensor.step) == tensor.shape.channels for tensor in [*hidden, scores]), "its scales")
     twins = with_scores(floats).shapes | {INPUT: integers.shapes[INPUT]}
@@ -55,7 +58,9 @@ def check_model(model: Model) -> None:
     for node in integers.nodes:
         # NumPy would spread a single value over all channels, and the engines would not.
         arrays = [
-            part for name, part in vars(node.op).items() if isinstance(part, np.ndarray) and name != "table"
+            part
+            for name, part in vars(node.op).items()
+            if isinstance(part, np.ndarray) and name not in ("table", "bank")
         ]
         several = integers.results(node)[0].shape.channels > 1 and (
             node.name != INPUT or floats.input_shape[1] > 1

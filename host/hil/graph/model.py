@@ -21,7 +21,7 @@ class Model:
     graph: FloatGraph
     quantized: IntGraph
     probes: np.ndarray
-    """A few made-up windows that resemble the data, as int8 levels, for self-checks and timing."""
+    """A few made-up windows that resemble the data, as input levels, for self-checks and timing."""
     trained: bool = True
     """False for the random weights that a bare config gets."""
     resampled: bool = False
@@ -56,7 +56,7 @@ class Model:
         return Expect(*shape, names, self.labels or None, outputs, self.resampled, self.reading, self.seen)
 
     def levels(self, windows: np.ndarray) -> np.ndarray:
-        """The int8 levels that the device makes of raw windows."""
+        """The levels that the device makes of raw windows: int8, or int16 for a front end."""
         length, channels = self.graph.input_shape
         if np.shape(windows)[1:] != (length, channels) or not len(windows):
             raise InputError(

@@ -124,6 +124,10 @@ class FloatGraph(Graph[FloatOperator]):
         assert isinstance(op, Normalise)
         return op
 
+    @property
+    def has_front_end(self) -> bool:
+        return self.layers[0].op.takes_samples
+
     def with_normalisation(self, op: Normalise) -> Self:
         return replace(self, nodes=(replace(self.nodes[0], op=op), *self.layers))
 

@@ -152,6 +152,11 @@ class FloatOperator(Operator):
         """Whether its quantization makes up for a constant that was taken off its input."""
         return False
 
+    @property
+    def takes_samples(self) -> bool:
+        """Whether its integer twin reads the graph's input in 16 bits. It is then the only one to read it."""
+        return False
+
     def with_input_twice(self) -> Self | None:
         """Itself on twice the channels, of which it takes the sum of the two halves."""
         return None

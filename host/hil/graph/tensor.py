@@ -11,6 +11,8 @@ INPUT = "input"
 """What the first node makes of them."""
 
 LOWEST, HIGHEST = -128, 127
+HIGHEST_SAMPLE = 32767
+"""Of an int16 input, whose lowest is minus this."""
 LANE_LIMIT = 1 << 19
 """The vector unit's int8 lanes hold sums that stay strictly between minus this and this."""
 SUM_LIMIT = 1 << 29
@@ -40,11 +42,11 @@ class Tensor:
     """An integer tensor's values are called levels, and level 0 is the real value 0."""
 
     shape: Shape
-    dtype: Literal["raw", "float32", "int8", "int32"] = "float32"
+    dtype: Literal["raw", "float32", "int8", "int16", "int32"] = "float32"
     scale: np.ndarray | None = None
     """The real value of one level, for each channel."""
     floor: int = LOWEST
-    """The lowest level that an int8 tensor can hold: 0 after a ReLU."""
+    """The lowest level that an activation's type can hold: 0 after a ReLU."""
     role: Literal["input", "activation", "output"] = "activation"
     """The caller holds the input and the output. Activations live in the arena."""
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from hil.graph.tensor import HIGHEST
-
 
 def lookalikes(levels: np.ndarray, count: int) -> np.ndarray:
     """Noise with the mean and the average spectrum of the windows, which holds none of them."""
@@ -11,4 +9,5 @@ def lookalikes(levels: np.ndarray, count: int) -> np.ndarray:
     amplitudes = np.sqrt(np.mean(np.abs(np.fft.rfft(levels - mean, axis=1)) ** 2, axis=0) / length)
     noise = np.random.default_rng(0).standard_normal((count, *levels.shape[1:]))
     shaped = np.fft.irfft(np.fft.rfft(noise, axis=1) * amplitudes, length, axis=1)
-    return np.rint(shaped + mean).clip(-HIGHEST, HIGHEST).astype(np.int8)
+    highest = np.iinfo(levels.dtype).max
+    return np.rint(shaped + mean).clip(-highest, highest).astype(levels.dtype)

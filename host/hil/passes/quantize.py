@@ -41,7 +41,10 @@ def quantize(
     first = replace(ended.normalisation, centred=centred)
     first = first if limits is None else replace(first, limits=limits)
     # The input's range comes from all the windows, and the rest from a sample of them.
-    conversion = first.quantize(Sample(raw, windows, windows, graph.batch))
+    if graph.has_front_end:
+        conversion = first.quantize_wide(windows)
+    else:
+        conversion = first.quantize(Sample(raw, windows, windows, graph.batch))
     sample = _calibration_windows(graph, windows)
     # What the input clips would otherwise decide the fit of every layer.
     spanned = replace(first, limits=conversion.ends)

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from hil.graph.operators import FloatOperator, IntOperator, Sample, Scale
-from hil.graph.tensor import HIGHEST, Shape, Tensor, levels
+from hil.graph.operators import FloatOperator, IntOperator, Sample, Scale, in_batches
+from hil.graph.tensor import HIGHEST, HIGHEST_SAMPLE, Shape, Tensor, levels
 
 INPUT_SHIFT = 22
 FINE_BITS = 4
@@ -14,6 +14,7 @@ FINE_BITS = 4
 FIXED_LIMIT = 1 << 23
 _HEADROOM = 1.2
 _DRIFT_HEADROOM = 2
+_WIDE_HEADROOM = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +22,8 @@ class ToLevels(IntOperator):
     """In integers alone. Each array but `std` is int32 `(C,)`.
 
     With `fixed = floor(raw * 2**fraction_bits)`, the level is
-    `(clamp(fixed - center, -limit, limit) * multiplier + 2**(INPUT_SHIFT - 1)) >> INPUT_SHIFT`.
+    `(clamp(fixed - center, -limit, limit) * multiplier + 2**shift // 2) >> shift`.
     `abs(center) + limit` is below `FIXED_LIMIT`, so any larger `fixed` may be saturated early.
-    Levels span -127 to 127.
     """
 
     kind = "to_levels"
@@ -37,6 +37,21 @@ class ToLevels(IntOperator):
     """In these channels the window's first `fixed`, clamped to `drift`, is added to `center`."""
     fine: bool = False
     """Whether `C` more channels follow, with the next `FINE_BITS` bits of each level, from -8 to 7."""
+    wide: bool = False
+    """Whether the levels are int16, for a front end. `multiplier` is then 1, and `limit` is `highest`."""
+
+    @property
+    def shift(self) -> int:
+        return 0 if self.wide else INPUT_SHIFT
+
+    @property
+    def highest(self) -> int:
+        """Levels span minus this to this."""
+        return HIGHEST_SAMPLE if self.wide else HIGHEST
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.int16 if self.wide else np.int8)
 
     @property
     def drift(self) -> np.ndarray:
@@ -47,10 +62,12 @@ class ToLevels(IntOperator):
     @property
     def ends(self) -> np.ndarray:
         """`(2, C)`: the raw values at which each channel saturates."""
-        return self.to_raw(np.array([[-HIGHEST], [HIGHEST]]))
+        return self.to_raw(np.array([[-self.highest], [self.highest]]))
 
     def outputs(self, *inputs: Tensor) -> list[Tensor]:
-        step = np.ldexp(2.0**INPUT_SHIFT / self.multiplier, -self.fraction_bits) / self.std
+        step = np.ldexp(2.0**self.shift / self.multiplier, -self.fraction_bits) / self.std
+        if self.wide:
+            return [Tensor(inputs[0].shape, "int16", step, ~HIGHEST_SAMPLE)]
         step = np.concatenate([step, step / (1 << FINE_BITS)]) if self.fine else step
         return [levels(Shape(inputs[0].shape.length, len(step)), step, unsigned=False)]
 
@@ -67,23 +84,24 @@ class ToLevels(IntOperator):
         shift = np.clip(150 - self.fraction_bits - (bits >> 23 & 0xFF), 0, 31)
         fixed = np.where(bits < 0, -mantissa, mantissa) >> shift
         center = self.center + np.clip(fixed[..., :1, :], -self.drift, self.drift)
-        scaled = np.clip(fixed - center, -self.limit, self.limit) * self.multiplier + (1 << INPUT_SHIFT - 1)
-        planes = [scaled >> INPUT_SHIFT]
+        scaled = np.clip(fixed - center, -self.limit, self.limit) * self.multiplier + (1 << self.shift >> 1)
+        planes = [scaled >> self.shift]
         if self.fine:
             planes.append((scaled >> INPUT_SHIFT - FINE_BITS) % (1 << FINE_BITS) - (1 << FINE_BITS - 1))
-        return np.concatenate(planes, axis=-1, dtype=np.int8, casting="unsafe")
+        return np.concatenate(planes, axis=-1, dtype=self.dtype, casting="unsafe")
 
     def to_raw(self, levels: np.ndarray) -> np.ndarray:
         """The float32 sensor values that `(..., C)` levels stand for. Any fine bits are left out."""
-        fixed = self.center + levels[..., : len(self.center)] * (2.0**INPUT_SHIFT / self.multiplier)
+        fixed = self.center + levels[..., : len(self.center)] * (2.0**self.shift / self.multiplier)
         return np.ldexp(fixed, -self.fraction_bits).astype(np.float32)
 
     def fault(self) -> str | None:
         limit = self.limit.astype(np.int64)
-        wide = (np.abs(self.center) + limit >= FIXED_LIMIT) | (
-            limit * self.multiplier > HIGHEST << INPUT_SHIFT
-        )
-        return "has a range that can't be held in 32 bits; scale the data nearer to 1" if wide.any() else None
+        if self.wide and (self.fine or (self.multiplier != 1).any() or (limit != self.highest).any()):
+            return "scales its 16-bit samples"
+        far = np.abs(self.center) + limit >= FIXED_LIMIT
+        far |= limit * self.multiplier > self.highest << self.shift
+        return "has a range that can't be held in 32 bits; scale the data nearer to 1" if far.any() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +151,26 @@ class Normalise(FloatOperator):
         if relative:
             drift[relative] = _DRIFT_HEADROOM * np.quantile(np.abs(windows[:, 0, relative]), 0.99, axis=0)
 
-        # 15 bits across the range, unless the values sit so far from zero that a float32 has fewer to give.
-        finest = np.minimum(15 - np.log2(reach), 22.9 - np.log2(np.abs(center) + reach + drift))
-        fraction_bits = np.clip(np.floor(finest), -100, 100).astype(np.int32)
+        fraction_bits = _fraction_bits(np.abs(center) + drift, reach)
         limit = np.clip(np.ldexp(reach, fraction_bits), HIGHEST, 1 << 15).astype(np.int32)
         fixed_center = np.rint(np.ldexp(center, fraction_bits)).astype(np.int32)
         multiplier = (HIGHEST << INPUT_SHIFT) // limit
         return ToLevels(fraction_bits, fixed_center, limit, multiplier, self.std, self.relative, self.fine)
+
+    def quantize_wide(self, windows: np.ndarray) -> ToLevels:
+        """To int16, for a front end, which takes off each frame's mean. A driver's counts pass unchanged."""
+        low, high = self.extremes(windows).astype(np.float64)
+        center, reach = (low + high) / 2, np.where(high > low, (high - low) / 2, 1) * _WIDE_HEADROOM
+        fraction_bits = _fraction_bits(center, reach)
+        counts = (low >= ~HIGHEST_SAMPLE) & (high <= HIGHEST_SAMPLE)
+        counts &= np.all(
+            [(each == np.rint(each)).all(axis=(0, 1)) for each in in_batches(windows, 64)], axis=0
+        )
+        fraction_bits[counts] = center[counts] = 0
+        ones, fixed_center = np.ones_like(fraction_bits), np.rint(np.ldexp(center, fraction_bits))
+        return ToLevels(
+            fraction_bits, fixed_center.astype(np.int32), HIGHEST_SAMPLE * ones, ones, self.std, wide=True
+        )
 
     def title(self, *inputs: Tensor) -> str:
         return "normalisation"
@@ -156,3 +187,9 @@ class Normalise(FloatOperator):
 
     def in_float32(self) -> Self:
         return replace(self, mean=self.mean.astype(np.float32), std=self.std.astype(np.float32))
+
+
+def _fraction_bits(center: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """15 bits across the range, unless the values sit so far from zero that a float32 has fewer to give."""
+    finest = np.minimum(15 - np.log2(reach), 22.9 - np.log2(np.abs(center) + reach))
+    return np.clip(np.floor(finest), -100, 100).astype(np.int32)
