@@ -6,7 +6,7 @@ from binascii import crc32
 _GUARD = bytes(range(0xC3, 0xC3 + GUARD_BYTES))
 
 scores = array("i", bytes(4 * _OUTPUTS))
-_directory = bytearray(8 * len(_CRCS))
+_directory = bytearray(_DIRECTORY_BYTES)
 _guarded = [None] * len(_SIZES)
 _arena = None
 
@@ -33,8 +33,11 @@ def _set_up(file: object, internal: dict) -> None:
         memory[:GUARD_BYTES] = memory[-GUARD_BYTES:] = _GUARD
     for index in range(len(_CRCS)):
         file.readinto(_buffer(index))
-        struct.pack_into("<Q", _directory, 8 * index, _address(_buffer(index)))
     _arena = _buffer(-1)
+    for index in range(len(_SIZES) + 1):
+        struct.pack_into(
+            "<Q", _directory, 8 * index, _address(_buffer(index) if index < len(_SIZES) else scores)
+        )
 
 
 def _damaged() -> list:

@@ -1,40 +1,45 @@
-# The public face of a generated module. The constants, the engine's _load and _run, and buffers.py stand
-# above it.
+# The public face of a generated module. The constants, the engine's _run and buffers.py stand above it.
 from array import array
 from math import exp
 
 
 @micropython.viper
-def _infer(window: object) -> int:
-    kind = 0
-    length = 0
-    if type(window) is array:
-        # Arrays have no typecode attribute, and indexing one to find out would allocate a float.
-        header = ptr32(uint(id(window)))
-        kind = header[_TYPECODE_WORD] & 255
-        length = header[_LENGTH_WORD]
-    if kind != _FLOAT32 and kind != _INT16:
-        raise TypeError("the window must be an array('h') or an array('f')")
-    if length != _VALUES:
-        raise ValueError(_WRONG_SIZE)
-    arena = _arena
-    directory = _directory
-    results = scores
-    _load(arena, directory, window, kind)
-    _run(arena, directory, results, 0, _LAYERS)
+def _item_bytes(buffer: object) -> int:
+    "4 for floats, 2 for int16, 1 for the bytes of int16, and 0 for anything else."
+    kind = type(buffer)
+    if kind is array or kind is memoryview or kind is bytearray:
+        # None has a typecode attribute, and indexing one to find out would allocate a float.
+        typecode = ptr32(uint(id(buffer)))[_TYPECODE_WORD] & 127
+        if typecode == _FLOAT32:
+            return 4
+        if typecode == _INT16:
+            return 2
+        return int(typecode == _BYTEARRAY)
+    return 0
 
-    # Scores stay within 2**29 of zero, so this offset orders them alike on 32-bit and 64-bit machines.
-    score = ptr32(results)
-    best = 0
-    highest = 0
-    for index in range(_OUTPUTS):
-        value = (score[index] + 0x20000000) & 0x3FFFFFFF
-        if value > highest:
-            best = index
-            highest = value
-    if _OUTPUTS == 1:
-        best = int(highest > 0x20000000)
-    return best
+
+@micropython.viper
+def _load(window: object, kind: int, last: int) -> object:
+    "Run the stages before `last` on a window."
+    directory = _directory
+    notes = ptr32(uint(ptr8(directory)) + _NOTES_AT)
+    address = uint(ptr8(window))
+    notes[_WINDOW] = address
+    notes[_WINDOW + 1] = address >> 16 >> 16
+    notes[_KIND] = kind
+    return _run(directory, 0, last)
+
+
+@micropython.viper
+def _infer(window: object) -> object:
+    item = int(_item_bytes(window))
+    if not item:
+        raise TypeError("the window must be an array('h'), an array('f') or a bytearray of int16")
+    if int(len(window)) != (2 * _VALUES if item == 1 else _VALUES):
+        raise ValueError(_WRONG_SIZE)
+    if int(uint(ptr8(window))) & 1:
+        raise ValueError("the window must start at an even address")
+    return _load(window, _FLOAT32 if item == 4 else _INT16, _ANSWER + 1)
 
 
 def values() -> list:
@@ -62,15 +67,16 @@ def probabilities() -> list:
     return [power / total for power in powers]
 
 
-def _regress(window: array) -> object:
-    _infer(window)
+def _regression() -> object:
     real = values()
     if _ACTIVATION == "sigmoid":
         real = [_sigmoid(value) for value in real]
     return real if _OUTPUTS > 1 else real[0]
 
 
-predict = _infer if labels else _regress
+def _regress(window: object) -> object:
+    _predict(window)
+    return _regression()
 
 
 def _works(internal: dict) -> bool:
@@ -80,8 +86,12 @@ def _works(internal: dict) -> bool:
         _set_up(file, internal)
         # The harness runs a layer at a time itself, so that a crash can be pinned on one.
         for _ in range(0 if __name__.startswith("_hil") else _KNOWN_ANSWERS):
-            _load(_arena, _directory, file.read(_LEVELS), ord("b"))
-            _run(_arena, _directory, scores, 0, _LAYERS)
+            # A second of sound would not fit the heap twice, so it is read to where it will lie.
+            levels = (
+                _arena[_LEVELS_AT : _LEVELS_AT + _LEVEL_BYTES] if _LEVELS_AT >= 0 else bytearray(_LEVEL_BYTES)
+            )
+            file.readinto(levels)
+            _load(levels, ord("b"), _ANSWER)
             if bytes(scores) != file.read(4 * _OUTPUTS):
                 return False
     return not _damaged()

@@ -13,7 +13,7 @@ ESP32S3 = "xtensawin"
 FILE_MARK = b"\0written by hil\0"
 """The last bytes of every program's file, by which the tool tells its own files from a user's."""
 DIRECTORY = "_directory"
-"""The module's global that holds the address of each constant buffer."""
+"""The module's global that holds the address of each buffer and array, and then room for its own notes."""
 DIRECTORY_ENTRY_BYTES = 8
 
 
@@ -59,6 +59,7 @@ class Program:
     """Those that lie between guards, as `device/buffers.py` numbers them."""
     arrays: tuple[Buffer, ...]
     """Plain arrays, which it gives its results in."""
+    directory_bytes: int = 0
     input_bytes: int
     """Of the largest input array that a call takes."""
     expected_seconds: float

@@ -20,8 +20,8 @@ from support.graphs import benchmark_model
 pytestmark = pytest.mark.slow
 
 STRAYS = {
-    "before the arena": ("int(uint(ptr8(arena))) - 1", "the arena"),
-    "after the arena": ("int(uint(ptr8(arena))) + {arena}", "the arena"),
+    "before the arena": ("int(uint(ptr8(_arena))) - 1", "the arena"),
+    "after the arena": ("int(uint(ptr8(_arena))) + {arena}", "the arena"),
     "before the weights": ("{weights} - 20", "the input's scale"),
     "after the weights": ("{weights} + 28", "the input's scale"),
     "in the weights": ("{weights} + 4", "the input's scale"),
@@ -39,7 +39,7 @@ def stray(request, monkeypatch):
             return link(model, engine, arch, kernels)
         weights = "(((ptr32(directory)[1] << 16) << 16) | ptr32(directory)[0])"
         store = f"    ptr8({address.format(arena=kernels.plan.size, weights=weights)})[0] = 1\n"
-        head = "first: int, last: int):\n"
+        head = "stage: int, last: int) -> int:\n"
         return link(model, engine, arch, replace(kernels, source=kernels.source.replace(head, head + store)))
 
     def on(target):

@@ -94,7 +94,7 @@ stream = model.Stream(4)
 for call, argument in (
     (model.predict, array("f", range(599))), (model.predict, array("h", range(601))),
     (model.predict, array("i", range(600))), (model.predict, array("H", range(600))),
-    (model.predict, list(range(600))), (model.predict, bytearray(1200)), (model.predict, None),
+    (model.predict, list(range(600))), (model.predict, bytes(1200)), (model.predict, None),
     (stream.push, array("h", range(5))), (stream.push, array("f", range(6))), (stream.push, (1,) * 6),
     (model.Stream, 0),
 ):

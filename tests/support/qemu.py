@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from hil.engines.directory import Note
 from hil.xtensa.abi import BUFFER_WRITE, TABLE_ENTRIES, Helper, small_int
 from hil.xtensa.assembler import Assembler, Label
 from hil.xtensa.helpers import Firmware
@@ -33,24 +34,38 @@ class Data:
     content: bytes
     writable: bool = True
     skew: int = 0
-    blocks: tuple = ()
-    """Read-only data, whose 64-bit addresses stand in place of the content."""
+    parts: tuple = ()
+    """Offsets into the content, each with the `Data` whose 64-bit address stands there."""
 
     def placed(self, place):
-        if not self.blocks:
-            return self.content
-        return struct.pack(f"<{len(self.blocks)}Q", *map(place, self.blocks))[: len(self.content)]
+        content = bytearray(self.content)
+        for offset, part in self.parts:
+            struct.pack_into("<Q", content, offset, place(part))
+        return bytes(content)
+
+    @property
+    def family(self):
+        return [self, *(part for _, part in self.parts)]
 
 
-def directory(kernels):
-    blocks = tuple(block.data for block in kernels.blocks)
-    return Data(bytes(8 * len(blocks)), writable=False, blocks=blocks)
+def directory(program, window=b"", kind="b", arena=b""):
+    """The writable buffers come out as the arena and the scores."""
+    layout = program.kernels.directory
+    parts = [Data(block.data, writable=False) for block in program.kernels.blocks]
+    parts += [Data(arena or b"\xa5" * program.kernels.plan.size), Data(bytes(program.scores.size))]
+    content = bytearray(layout.size)
+    content[layout.notes + 4 * Note.KIND] = ord(kind)
+    places = [
+        *zip(range(0, layout.notes, 8), parts, strict=True),
+        (layout.notes, Data(window, writable=False)),
+    ]
+    return Data(bytes(content), parts=tuple(places))
 
 
 @dataclass(frozen=True)
 class Outcome:
     buffers: list
-    """The writable ones."""
+    """The writable ones that hold no addresses."""
     instructions: int
     """Those of the module's own code."""
     status: int = 0
@@ -168,10 +183,15 @@ def run_in_qemu(mpy, names, called, *arguments):
     own_code = range(first_code, image.put(b""))
 
     words, buffers = [], []
+
+    def put(data):
+        address = image.put(data.placed(put), data.skew)
+        buffers.extend([(address, len(data.content))] * (data.writable and not data.parts))
+        return address
+
     for argument in arguments:
         if isinstance(argument, Data):
-            span = image.put(argument.placed(image.put), argument.skew), len(argument.content)
-            buffers += [span] * argument.writable
+            span = put(argument), len(argument.content)
             words.append(image.words(*span, 1 | BUFFER_WRITE * argument.writable))
         else:
             words.append(small_int(argument))
@@ -219,20 +239,22 @@ def _count(log, own_code):
 
 def run_in_model(mpy, names, called, *arguments):
     """The same call in the cycle model."""
-    data = [part for each in arguments if isinstance(each, Data) for part in (each.content, *each.blocks)]
+    data = [part.content for each in arguments if isinstance(each, Data) for part in each.family]
     firmware = Firmware(mpy, names, sum(map(len, data)), len(data))
     machine, memory, charged = firmware.machine, firmware.memory, []
     charge = machine.charge
     machine.charge = lambda cost: (charged.append(cost.instructions), charge(cost))
     words, buffers = [], []
-    for index, argument in enumerate(arguments):
+
+    def put(data):
+        content = data.placed(lambda part: put(part).address)
+        buffer = memory.allocate("an argument", content, writable=data.writable, skew=data.skew)
+        buffers.extend([buffer] * (data.writable and not data.parts))
+        return buffer
+
+    for argument in arguments:
         if isinstance(argument, Data):
-            content = argument.placed(lambda block: memory.allocate("weights", block, writable=False).address)
-            buffer = memory.allocate(
-                f"argument {index}", content, writable=argument.writable, skew=argument.skew
-            )
-            buffers += [buffer] * argument.writable
-            words.append(firmware.array(buffer))
+            words.append(firmware.array(put(argument)))
         else:
             words.append(small_int(argument))
     firmware.call_from_python(firmware.globals[called], *words, cycle_limit=10**9)

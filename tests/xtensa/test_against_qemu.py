@@ -6,11 +6,9 @@ from hypothesis import given, settings
 
 from hil.compiler import compile_source
 from hil.engines.build import build_program
-from hil.engines.model_program import ARENA, LOAD_LEVELS
 from hil.engines.simd.entry import Entry, return_none
 from hil.graph.tensor import INPUT
 from hil.program import ESP32S3
-from hil.targets.emu import ModelledModule
 from hil.xtensa.assembler import Assembler, Label
 from hil.xtensa.isa import Flow
 from hil.xtensa.mpy import replace_functions
@@ -31,16 +29,8 @@ BRANCHES = [op for op in SCALAR if op.flow is Flow.BRANCH]
 def test_viper_scores_and_instruction_counts_equal_qemus(name):
     model = benchmark_model(name)
     program = build_program(model)
-    module = ModelledModule(program)
-    module.write(model.probes[0])
-    module.call(LOAD_LEVELS)
-    call = (
-        *(program.mpy, list(program.functions), "_run"),
-        Data(bytes(module.memory.view(module.variables[ARENA]))),
-        directory(program.kernels),
-        Data(bytes(4 * model.quantized.outputs)),
-        *(0, len(model.quantized.layers)),
-    )
+    given = directory(program, model.probes[0].tobytes())
+    call = program.mpy, list(program.functions), "_run", given, 0, len(model.quantized.nodes) + 1
     outcome = run_in_qemu(*call)
     assert outcome == run_in_model(*call)
     expected = model.quantized.scores(model.probes[:1], INPUT)[0]
@@ -65,7 +55,7 @@ def random_instruction(asm, rng):
 
 def random_function(rng):
     asm = Assembler(SCRATCH, (COUNTER,))
-    Entry(asm, 1).buffer(0, POINTER, 64, 4, writable=True)
+    Entry(asm, 1).buffer(0, POINTER, 64, 4)
     for register in FREE:
         asm.constant(register, rng.choice([*EDGES, rng.getrandbits(32), rng.getrandbits(32)]))
     for slot in range(4):
@@ -98,7 +88,7 @@ def placeholder():
 
 def test_the_encoding_that_capstone_misreads_is_a_move(placeholder):
     asm = Assembler(SCRATCH, ())
-    Entry(asm, 1).buffer(0, POINTER, 1, 1, writable=True)
+    Entry(asm, 1).buffer(0, POINTER, 1, 2)
     asm.items += [("movi.n", 3, 47), ("s8i", 3, POINTER, 0)]
     return_none(asm)
     mpy = replace_functions(placeholder, {0: asm.link()})

@@ -113,8 +113,10 @@ def test_micropython_loads_the_container_around_simd_code(tmp_path):
     model = benchmark_model("rul")
     kernels = next(generate(model.quantized, model.probes))
     source = f"{kernels.source}\ndef last():\n    return 'intact'\n"
-    mpy = replace_functions(compile_source(source, ESP32S3), dict(enumerate(kernels.machine_code.values())))
+    mpy = replace_functions(
+        compile_source(source, ESP32S3), {0: kernels.machine_code["_run"](["_infer", "_directory"])}
+    )
     # Only the header says which CPU the code is for, and nothing here calls it.
     relabelled = compile_source(source, "x64")[:4] + mpy[4:]
-    script = "print(callable(spliced._load), callable(spliced._run), spliced.last())"
-    assert micropython(tmp_path, relabelled, script).split() == ["True", "True", "intact"]
+    script = "print(callable(spliced._run), spliced.last())"
+    assert micropython(tmp_path, relabelled, script).split() == ["True", "intact"]

@@ -4,6 +4,7 @@ import numpy as np
 
 from hil.api.models import Fitted
 from hil.costs.forecast import forecast
+from hil.costs.hop import check_hop, rows_at
 from hil.formats.results import FitResult, Likeness, Summary, WeightFormat
 from hil.graph.layer_rows import describe
 from hil.graph.model import Model
@@ -53,8 +54,16 @@ def _likeness(model: Model, scores: np.ndarray, answers: np.ndarray) -> tuple[fl
     return (found, None) if model.labels else (None, found)
 
 
-def summarize(model: Model, name: str = "model", progress: Progress = silent) -> Summary:
-    """A model's layers, and each engine's modelled cost and memory on an ESP32-S3."""
-    costs, fits, refusals = forecast(model, progress=progress)
-    facts, layers = model_facts(model, name), describe(model.graph)
-    return Summary(model=facts, layers=layers, esp32s3=costs, fits=fits, refusals=refusals)
+def summarize(
+    model: Model, name: str = "model", progress: Progress = silent, *, hop: int | None = None
+) -> Summary:
+    """A model's layers, and each engine's modelled cost and memory on an ESP32-S3, for a stream's hop too."""
+    if hop is not None:
+        check_hop(hop, model.graph.input_shape.channels)
+    costs, fits, refusals = forecast(model, progress=progress, hop=hop)
+    facts, layers, rows = (
+        model_facts(model, name),
+        describe(model.graph),
+        rows_at(model, hop) if hop else None,
+    )
+    return Summary(model=facts, layers=layers, esp32s3=costs, fits=fits, refusals=refusals, hop=rows)

@@ -1,4 +1,4 @@
-"""Show a model's layers, cost and memory, and whether it fits."""
+"""Show a model's layers, cost and memory, and whether it fits; with --hop, a stream's cost too."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from hil.cli import flags
 from hil.cli.data_flags import add_data_flags, data_options
 
-EXAMPLES = ("hil summary model.npz", "hil summary network.toml --data recordings")
+EXAMPLES = ("hil summary model.npz --hop 16", "hil summary network.toml --data recordings")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
             args.data, args.model, options=data_options(args), progress=progress
         )
         summary = summarize(
-            load_model(args.model, seed=args.seed, data=data), Path(args.model).stem, progress
+            load_model(args.model, seed=args.seed, data=data), Path(args.model).stem, progress, hop=args.hop
         )
     (print_json if args.json else show_summary)(summary)
     return 0

@@ -4,13 +4,13 @@ import numpy as np
 
 from hil.device.layout import kept_inside
 from hil.engines.catalogue import engine_named
-from hil.engines.model_program import LOAD_LEVELS, NATIVE_PREDICT, ModelProgram
+from hil.engines.model_program import LOAD_LEVELS, ModelProgram, conversion_of
 from hil.errors import InputError
 from hil.formats.report import Estimate, LayerCost
 from hil.graph.model import Model
+from hil.graph.ops.to_levels import as_int16
 from hil.targets.emu import ModelledModule
 from hil.xtensa import stock
-from hil.xtensa.abi import small_int
 from hil.xtensa.ram import Shortage, room_after_code
 
 CACHE_BYTES = 32 * 1024
@@ -39,10 +39,17 @@ def estimate(program: ModelProgram) -> Estimate:
     module, engine = ModelledModule(program), engine_named(program.engine)
     count = max(_PROBE_MACS // graph.macs, 1) if engine.data_dependent else 1
     probes, counted = program.model.probes[:count], graph.macs > MOST_MODELLED_MACS
+    window = graph.conversion.to_raw(probes[0])
+    floats, halves = (_conversion_cycles(module, each) for each in (window, as_int16(window)))
     if counted:
+        around = floats + scaling_cycles(program.model)
         costs = np.outer(program.kernels.efforts, [1, engine.cycles_an_instruction])
     else:
-        costs = np.mean([_layer_costs(module, program, levels) for levels in probes], axis=0)
+        by_probe = np.array([_layer_costs(module, program, levels) for levels in probes])
+        costs, around = (
+            by_probe.mean(axis=0),
+            _around_layers(module, program, window, by_probe[0, :, 1].sum()),
+        )
     layers = [
         LayerCost(
             name=layer.name,
@@ -58,7 +65,8 @@ def estimate(program: ModelProgram) -> Estimate:
         instructions=call.instructions + sum(layer.instructions for layer in layers),
         cycles=round(call.cycles) + layer_cycles,
         call_cycles=round(call.cycles),
-        predict_cycles=_predict_without_layers(module, program, probes[-1]) + layer_cycles,
+        predict_cycles=around + layer_cycles,
+        predict_int16_cycles=around + layer_cycles + halves - floats,
         code_bytes=program.code_bytes,
         ram_bytes=program.ram_bytes,
         arena_bytes=program.kernels.plan.size,
@@ -83,17 +91,26 @@ def _layer_costs(module: ModelledModule, program: ModelProgram, levels: np.ndarr
 def predict_cycles(module: ModelledModule, program: ModelProgram, window: np.ndarray) -> int:
     """The public `predict` on a raw window."""
     module.write(window)
-    cycles = module.call(NATIVE_PREDICT)[1].cycles
+    return round(module.call(program.native_predict)[1].cycles) + scaling_cycles(program.model)
+
+
+def scaling_cycles(model: Model) -> int:
+    return 0 if model.labels else _SCALING_CYCLES + _CYCLES_AN_OUTPUT * model.graph.outputs
+
+
+def _around_layers(module: ModelledModule, program: ModelProgram, window: np.ndarray, layers: float) -> int:
+    """What `predict` takes beyond its layers. They take `layers` on the first probe."""
     model = program.model
-    return round(cycles) + (0 if model.labels else _SCALING_CYCLES + _CYCLES_AN_OUTPUT * model.graph.outputs)
+    if engine_named(program.engine).data_dependent:
+        levels = model.levels(window[None])[0]
+        if not np.array_equal(levels, model.probes[0]):
+            layers = np.sum(_layer_costs(module, program, levels), axis=0)[1]
+    return predict_cycles(module, program, window) - round(layers)
 
 
-def _predict_without_layers(module: ModelledModule, program: ModelProgram, levels: np.ndarray) -> int:
-    """The layers' cost is known by now, so `_run` is asked for none of them. This spoils `module`."""
-    firmware = module.firmware
-    run = firmware.globals["_run"]
-    firmware.globals["_run"] = firmware.new(lambda *words: firmware.call(run, *words[:-1], small_int(0)))
-    return predict_cycles(module, program, program.model.quantized.conversion.to_raw(levels))
+def _conversion_cycles(module: ModelledModule, window: np.ndarray) -> int:
+    module.write(window)
+    return round(module.call(conversion_of(window.dtype.char))[1].cycles)
 
 
 def _left_in_psram(program: ModelProgram) -> list[int]:

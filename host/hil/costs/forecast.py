@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hil.choices import ENGINES
 from hil.costs.estimate import estimate
+from hil.costs.hop import stream_cycles
 from hil.costs.room import fit
 from hil.engines.build import build_program
 from hil.engines.kernels import Refusal
@@ -21,7 +24,9 @@ class Forecast(NamedTuple):
     refusals: dict[str, str]
 
 
-def forecast(model: Model, built: ModelProgram | None = None, progress: Progress = silent) -> Forecast:
+def forecast(
+    model: Model, built: ModelProgram | None = None, progress: Progress = silent, hop: int | None = None
+) -> Forecast:
     """`built` saves building that program again."""
     found = Forecast({}, {}, {})
     for done, engine in enumerate(ENGINES):
@@ -31,6 +36,9 @@ def forecast(model: Model, built: ModelProgram | None = None, progress: Progress
         except Refusal as refusal:
             found.refusals[engine] = str(refusal)
         else:
-            found.costs[engine], found.fits[engine] = estimate(program), fit(program)
+            cost = estimate(program)
+            if hop is not None and not cost.counted:
+                cost = replace(cost, stream_cycles=stream_cycles(program, hop, cost.cycles))
+            found.costs[engine], found.fits[engine] = cost, fit(program)
     progress("Modelling the ESP32-S3", len(ENGINES), len(ENGINES))
     return found

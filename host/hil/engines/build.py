@@ -8,14 +8,16 @@ from dataclasses import replace
 
 from hil.compiler import compile_source, device_source
 from hil.engines.catalogue import engine_named
-from hil.engines.kernels import Kernels
+from hil.engines.directory import Note
+from hil.engines.kernels import BYTEARRAY_TYPECODE, Kernels
 from hil.engines.model_program import ARENA, SCORES, ModelProgram
 from hil.errors import InputError
 from hil.graph.model import Model
 from hil.graph.tensor import INPUT
+from hil.passes.timeline import stages
 from hil.program import ESP32S3, FILE_MARK, Buffer
 from hil.xtensa import stock
-from hil.xtensa.mpy import around_function, native_functions, replace_functions
+from hil.xtensa.mpy import around_function, native_functions, read_module, replace_functions
 from hil.xtensa.ram import Footprint
 
 ADDRESS_MAPS = {ESP32S3: stock.ADDRESSES}
@@ -83,7 +85,9 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
         kernels.source,
         *map(device_source, ("layout.py", "buffers.py")),
         _internal_ram(arch),
-        *map(device_source, ("runtime.py", "stream.py")),
+        device_source("runtime.py"),
+        f"_predict = {kernels.predicts}\npredict = _predict if labels else _regress",
+        *map(device_source, ("schedule.py", "stream.py")),
     ]
     source = "\n\n".join(parts)
     if arch is None:
@@ -92,7 +96,8 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
 
     mpy = compile_source(source, arch)
     names = _VIPER_FUNCTION.findall(source)
-    mpy = replace_functions(mpy, {names.index(name): code for name, code in kernels.machine_code.items()})
+    bodies = {names.index(name): code(read_module(mpy).names) for name, code in kernels.machine_code.items()}
+    mpy = replace_functions(mpy, bodies)
     functions = dict(zip(names, native_functions(mpy), strict=True))
     return ModelProgram(
         title=f"The model's {engine} module",
@@ -102,6 +107,7 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
         file=mpy + data + FILE_MARK,
         buffers=_buffers(kernels),
         arrays=(Buffer("the scores", 4 * graph.outputs, variable=SCORES, typecode="i"),),
+        directory_bytes=kernels.directory.size,
         input_bytes=4 * graph.input_shape.size,
         expected_seconds=(graph.macs + 10 * graph.values) * kernels.cycles_per_mac / 160e6,
         model=model,
@@ -131,16 +137,23 @@ def _reserver(arch: str) -> tuple[bytes, bytes]:
 def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) -> str:
     graph = model.quantized
     length, channels = graph.input_shape
+    directory, levels = kernels.directory, kernels.plan.tensors[INPUT]
     numbers = {
         "_VALUES": length * channels,
-        "_LEVELS": graph.shapes[INPUT].size,
+        "_LEVEL_BYTES": model.probes[0].nbytes,
+        "_LEVELS_AT": levels.offset if levels.size == model.probes[0].nbytes else -1,
+        "_NOTES_AT": directory.notes,
+        "_RECORDS_AT": directory.record(0),
+        "_DIRECTORY_BYTES": directory.size,
+        **{f"_{note.name}": note.value for note in Note},
         "_CHANNELS": channels,
         "_OUTPUTS": graph.outputs,
-        "_LAYERS": len(graph.layers),
+        "_ANSWER": len(graph.nodes),
         "_KNOWN_ANSWERS": len(model.probes),
         "_TAIL_BYTES": len(data) + len(FILE_MARK),
         "_FLOAT32": ord("f"),
         "_INT16": ord("h"),
+        "_BYTEARRAY": BYTEARRAY_TYPECODE,
     }
     lines = [
         "from micropython import const",
@@ -152,6 +165,7 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         lines.append(f"{name} = {native if arch else f'{index} * POINTER_BYTES // 4'}")
     objects = {
         "_SIZES": tuple(buffer.size for buffer in _buffers(kernels)),
+        "_STAGES": tuple(map(tuple, stages(graph, kernels.plan, kernels.granules))),
         "_BY_USE": kernels.by_use,
         "_CRCS": tuple(binascii.crc32(block.data) for block in kernels.blocks),
         "_SCALES": tuple(graph.tensors[graph.output].step.tolist()),

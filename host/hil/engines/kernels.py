@@ -1,28 +1,29 @@
 """What an engine makes of an integer graph.
 
-Every engine supplies two functions to `device/runtime.py`:
+Every engine supplies one function to `device/runtime.py`:
 
-    _load(arena, directory, window, kind)
-        Converts one window, samples interleaved, to levels in the arena's input tensor. `kind` is the code of
-        the character `f` (float32), `h` (int16) or `b` (int8 that are levels already).
-    _run(arena, directory, scores, first, last)
-        Runs layers `first` to `last - 1`. The graph's last layer writes `scores`, an `array('i')`.
+    _run(directory, first, last)
+        Runs stages `first` to `last - 1`, each on the rows that `directory.py` asks for. Stage 0 converts the
+        window to levels, and the layers follow. After them comes the answer, which it returns: the index of
+        the highest score, or for a single score whether it is above 0.
 
-The weights come in blocks, so that each can go wherever there is room, and `directory` holds their 64-bit
-addresses. The arena and the blocks start on 16-byte boundaries. A run overwrites the input, and neither
-function allocates.
+The weights come in blocks, so that each can go wherever there is room. The arena and the blocks start on
+16-byte boundaries. A run overwrites the input's levels, and allocates nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from hil.engines.directory import Directory
 from hil.errors import InputError
 from hil.graph.cells import SIGMOID
 from hil.graph.network import Node
 from hil.passes.arena import MemoryPlan
 
 Lowering = TypeVar("Lowering")
+BYTEARRAY_TYPECODE = 1
+"""MicroPython's, for a bytearray and any view of one."""
 
 
 class Refusal(InputError):
@@ -71,7 +72,7 @@ class Kernels:
     """An engine's output."""
 
     source: str
-    """MicroPython that defines `_load` and `_run`."""
+    """MicroPython that defines `_run`."""
     blocks: list[Block]
     plan: MemoryPlan
     forms: dict[str, str]
@@ -80,10 +81,18 @@ class Kernels:
     """A rough ceiling on a board, from which deadlines follow."""
     efforts: list[float]
     """The engine's own guess at each layer's instructions."""
+    granules: list[int]
+    """For each stage, how many rows its kernel takes at a time; 0 if it can only take all."""
     skipping: frozenset[str] = frozenset()
     """The layers that take less time for inputs that are 0."""
-    machine_code: dict[str, bytes] = field(default_factory=dict)
-    """Code that replaces the body of the viper function of that name in `source`."""
+    machine_code: dict[str, Callable[[list[str | int]], bytes]] = field(default_factory=dict)
+    """From the compiled module's table of names: code for the body of the viper function of that name."""
+    predicts: str = "_infer"
+    """The function that takes a window and gives the answer, if the engine has a quicker one of its own."""
+
+    @property
+    def directory(self) -> Directory:
+        return Directory(len(self.blocks), len(self.granules))
 
     @property
     def by_use(self) -> tuple[int, ...]:

@@ -6,15 +6,20 @@ import numpy as np
 
 from hil.engines.kernels import Kernels
 from hil.graph.model import Model
+from hil.passes.timeline import Stage, stages
 from hil.program import DIRECTORY, Call, Program, Span
 
 ARENA, SCORES = "_arena", "scores"
 """The module's globals."""
 
-LOAD_LEVELS = Call("_load", (ARENA, DIRECTORY, None, ord("b")), "the input's conversion")
+
+def conversion_of(kind: str) -> Call:
+    """The first stage alone, on an input of the kind that `Note.KIND` names."""
+    return Call("_load", (None, ord(kind), 1), "the input's conversion")
+
+
+LOAD_LEVELS = conversion_of("b")
 PREDICT = Call("predict", (None,), "predict", timed=True)
-NATIVE_PREDICT = Call("_infer", (None,), "predict")
-"""All of a classifier's `predict`. A regression's goes on to scale the scores in bytecode."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +34,16 @@ class ModelProgram(Program):
         layers = self.model.quantized.layers
         last = len(layers) if last is None else last
         title = f"layer {layers[first].name}" if last == first + 1 else "the call of the network"
-        return Call("_run", (ARENA, DIRECTORY, SCORES, first, last), title, timed=True)
+        return Call("_run", (DIRECTORY, first + 1, last + 1), title, timed=True)
+
+    @property
+    def native_predict(self) -> Call:
+        """All of a classifier's `predict`. A regression's goes on to scale the scores in bytecode."""
+        return Call(self.kernels.predicts, (None,), "predict")
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return stages(self.model.quantized, self.kernels.plan, self.kernels.granules)
 
     @property
     def layer_calls(self) -> list[Call]:

@@ -22,12 +22,17 @@ class Walk(NamedTuple):
     inner: Run
 
 
+ROW_BY_ROW_SLACK = 1.25
+"""How much slower a layer may be, in return for a stream's having to compute only its new rows."""
+
+
 def walks(piece: Piece, source_pitch: int, target_pitch: int, table_bytes: int = 0) -> list[Walk]:
-    """`table_bytes` is the size of a channel's table, if each has its own."""
+    """The first goes row by row. `table_bytes` is the size of a channel's table, if each has its own."""
     source = piece.steps[0] * source_pitch + piece.channels[0]
     target = piece.first_step * target_pitch + piece.first_channel
     rows = Run(len(piece.steps), piece.steps.step * source_pitch, target_pitch)
     columns = Run(len(piece.channels), piece.channels.step, 1, table_bytes)
+    other = columns, rows
     if rows[1:] == tuple(columns.items * stride for stride in columns[1:]):
-        return [Walk(source, target, Run(1, 0, 0), columns._replace(items=rows.items * columns.items))]
-    return [Walk(source, target, rows, columns), Walk(source, target, columns, rows)]
+        other = Run(1, 0, 0), columns._replace(items=rows.items * columns.items)
+    return [Walk(source, target, rows, columns), Walk(source, target, *other)]

@@ -153,6 +153,10 @@ class Estimate(msgspec.Struct, kw_only=True, frozen=True):
     """Getting from the Python call into the kernels and back."""
     predict_cycles: int
     """The public `predict` on an `array('f')`: input conversion, the network and the choice of a class."""
+    predict_int16_cycles: int | None = None
+    """The same on an `array('h')`."""
+    stream_cycles: int | None = None
+    """For a given hop: the mean for one `Stream.push` of that many int16 samples, prediction included."""
     code_bytes: int
     ram_bytes: int
     arena_bytes: int

@@ -39,12 +39,24 @@ class FitResult(Record, kw_only=True):
     """The int8 model's error against the test targets before they were capped."""
 
 
+class HopRows(Record, kw_only=True):
+    """What a `Stream` computes at each hop."""
+
+    samples: int
+    seconds: float | None
+    cheap_multiple: int
+    """At hops that are a multiple of this, no stride makes a layer start again."""
+    rows: dict[str, tuple[int, int]]
+    """For each layer, the steps that it computes and the steps that it has."""
+
+
 class Summary(Record, kw_only=True):
     model: ModelFacts
     layers: list[LayerRow]
     esp32s3: dict[str, Estimate]
     fits: dict[str, Fit]
     refusals: dict[str, str]
+    hop: HopRows | None = None
 
 
 class Timing(Record, kw_only=True):

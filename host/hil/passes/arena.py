@@ -17,10 +17,10 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 
 @dataclass(frozen=True)
 class Placement:
-    """A tensor in the arena: `length` rows of `channels` bytes, `pitch` apart, the first at `offset`.
+    """A tensor in the arena: `length` rows of `channels` levels, `pitch` bytes apart, the first at `offset`.
 
     There is room for `before` and `after` rows of padding, which the layer that reads them fills.
-    Level 0 is stored as the byte `zero`, and the other levels count on from it, modulo 256.
+    Level 0 is stored as `zero`, and the other levels count on from it, wrapping round.
     """
 
     offset: int
@@ -30,6 +30,7 @@ class Placement:
     before: int = 0
     after: int = 0
     zero: int = 0
+    item_bytes: int = 1
 
     @property
     def size(self) -> int:
@@ -41,9 +42,9 @@ class Placement:
         return self.offset + step * self.pitch
 
     def levels(self, stored: bytes) -> np.ndarray:
-        """Decode the `size` bytes at `offset` to int8 `(length, channels)`."""
-        rows = np.frombuffer(stored, np.uint8).reshape(self.length, self.pitch)[:, : self.channels]
-        return (rows - np.uint8(self.zero)).view(np.int8)
+        """Decode the `size` bytes at `offset` to `(length, channels)` levels."""
+        rows = np.frombuffer(stored, f"<u{self.item_bytes}").reshape(self.length, -1)[:, : self.channels]
+        return (rows - self.zero).view(f"<i{self.item_bytes}")
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,12 @@ def plan_memory(
             continue
         readers = {step: node.op.along_time for step, node in enumerate(graph.layers) if name in node.inputs}
         length, channels = tensor.shape
-        pitch = (pitches or {}).get(name, channels)
+        pitch = (pitches or {}).get(name, channels * tensor.item_bytes)
         before = max((sliding.pad_left for sliding in readers.values()), default=0)
         after = max((sliding.pad_right for sliding in readers.values()), default=0)
         lead = aligned(before * pitch)
-        tensors[name] = Placement(lead, length, channels, pitch, before, after, (zeros or {}).get(name, 0))
+        zero = (zeros or {}).get(name, 0)
+        tensors[name] = Placement(lead, length, channels, pitch, before, after, zero, tensor.item_bytes)
         life = range(born[name], max(readers, default=born[name]) + 1)
         blocks["tensor", name] = lead + (length + after) * pitch, life
     outermost = {name: _outermost(name, homes or {}) for name in tensors}

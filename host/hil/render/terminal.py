@@ -8,6 +8,7 @@ from hil.formats.results import Bench, Summary, Timing
 from hil.gate.speed import speed
 from hil.render import tables, text
 from hil.render.console import facts, paragraph, say, table
+from hil.render.hop_table import show_hop
 from hil.render.text import duration, per_mac, size
 
 
@@ -79,7 +80,8 @@ def _show_costs(costs: Mapping[str, Estimate], fits: Mapping[str, Fit], macs: in
                 "Instructions", lambda cost: f"{cost.instructions:,} ({per_mac(cost.instructions, macs)}/MAC)"
             ),
             row("Cycles", lambda cost: f"{cost.cycles:,} ({per_mac(cost.cycles, macs)}/MAC)"),
-            row("Cycles of predict()", lambda cost: f"{cost.predict_cycles:,}"),
+            row("predict() on floats", lambda cost: f"{cost.predict_cycles:,}"),
+            row("predict() on int16", lambda cost: f"{cost.predict_int16_cycles or cost.predict_cycles:,}"),
             row(
                 "Typical, 160 / 240 MHz",
                 lambda cost: " / ".join(duration(cost.predict_cycles / mhz) for mhz in (160, 240)),
@@ -139,6 +141,8 @@ def show_summary(summary: Summary) -> None:
         ],
     )
     _show_estimates(summary)
+    if summary.hop:
+        show_hop(summary.hop, summary.esp32s3)
 
 
 def show_bench(bench: Bench) -> None:

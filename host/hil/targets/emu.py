@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hil.choices import DEFAULT_MHZ
 from hil.errors import InputError
-from hil.program import DIRECTORY, DIRECTORY_ENTRY_BYTES, ESP32S3, Call, Program, Span
+from hil.program import DIRECTORY, ESP32S3, Call, Program, Span
 from hil.progress import Progress, silent
 from hil.targets.base import Inspection, Returned, Step, Stopped, Target, Timed
 from hil.targets.info import CYCLE_MODEL
@@ -26,7 +26,7 @@ _INPUT_SHAPES = 8
 class ModelledModule:
     """A program's module, imported into the cycle model."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, spare_bytes: int = 0) -> None:
         if program.arch != ESP32S3:
             raise InputError(
                 f"The cycle model runs {ESP32S3} machine code, not {program.arch or 'bytecode'}. "
@@ -34,8 +34,10 @@ class ModelledModule:
             )
         self._cycle_limit = _PATIENCE * round(program.expected_seconds * 160e6) + 1_000_000
         buffers = (*program.buffers, *program.arrays)
-        room = program.ram_bytes + _INPUT_SHAPES * program.input_bytes + DIRECTORY_ENTRY_BYTES * len(buffers)
-        self.firmware = Firmware(program.mpy, list(program.functions), room, len(buffers) + 2 * _INPUT_SHAPES)
+        room = program.ram_bytes + _INPUT_SHAPES * program.input_bytes + program.directory_bytes
+        self.firmware = Firmware(
+            program.mpy, list(program.functions), room + spare_bytes, len(buffers) + 2 * _INPUT_SHAPES
+        )
         self.memory = self.firmware.memory
         self.variables: dict[str, Buffer] = {}
         self._inputs: dict[tuple[str, int], tuple[Buffer, int]] = {}
@@ -44,14 +46,15 @@ class ModelledModule:
         # Junk shows up any kernel that counts on zeros.
         junk, addresses = random.Random(0).randbytes, []
         for name, size, constant, variable, typecode in buffers:
-            if constant is not None:
-                addresses.append(
-                    self.memory.allocate(f"the data of {name}", constant, writable=False).address
-                )
-            elif variable:
-                self._define(variable, self.memory.allocate(name, junk(size)), typecode)
-        directory = np.array(addresses, "<u8").tobytes()
-        self._define(DIRECTORY, self.memory.allocate("the directory", directory, writable=False), "B")
+            if constant is None:
+                buffer = self.memory.allocate(name, junk(size))
+            else:
+                buffer = self.memory.allocate(f"the data of {name}", constant, writable=False)
+            addresses.append(buffer.address)
+            if variable:
+                self._define(variable, buffer, typecode)
+        directory = np.array(addresses, "<u8").tobytes().ljust(program.directory_bytes, b"\0")
+        self._define(DIRECTORY, self.memory.allocate("the directory", directory), "B")
 
     def _define(self, variable: str, buffer: Buffer, typecode: str) -> None:
         self.variables[variable] = buffer

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hil.formats.report import Mismatch
+from hil.graph.ops.to_levels import as_int16
 from hil.progress import Progress
 from hil.verify.driver import Driver
 from hil.verify.expected import Expected
@@ -41,7 +42,7 @@ class Comparison:
         """Check the public path, which also converts raw values and picks the answer, on some vectors."""
         for done, index in enumerate(indices):
             window = self.windows[index]
-            for raw in window, np.clip(np.rint(window), -32768, 32767).astype(np.int16):
+            for raw in window, as_int16(window):
                 self.predict_calls += 1
                 if found := self._predict_difference(raw):
                     self.differences.setdefault(index, found)

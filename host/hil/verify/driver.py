@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.engines.model_program import LOAD_LEVELS, NATIVE_PREDICT, PREDICT, ModelProgram
+from hil.engines.model_program import LOAD_LEVELS, PREDICT, ModelProgram
 from hil.errors import InputError
 from hil.graph.model import Model
 from hil.graph.tensor import INPUT, RAW
@@ -38,8 +38,8 @@ class Driver:
         return self.program.model
 
     def infer(self, levels: np.ndarray) -> Iterator[Inference]:
-        """Run the network on each of the int8 `(N, T, C)` windows, in order."""
-        self._check(levels, INPUT, np.int8)
+        """Run the network on each of the `(N, T, C)` windows of levels, in order."""
+        self._check(levels, INPUT, self.model.probes.dtype.type)
         done = 0
         try:
             for (time_us,), scores in self.target.stream(
@@ -56,13 +56,13 @@ class Driver:
         """Call the module's public `predict` on one raw float32 or int16 `(T, C)` window."""
         self._check(window[None], RAW, np.float32, np.int16)
         whole = self.target.info.runs_python
-        step = PREDICT if whole else NATIVE_PREDICT, [self.program.scores]
+        step = PREDICT if whole else self.program.native_predict, [self.program.scores]
         ((answer, (scores,)),) = self.target.walk(window, [step])
         return Prediction(np.frombuffer(scores, "<i4"), answer if whole or self.model.labels else None)
 
     def trace(self, levels: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
         """Run one `(T, C)` window a layer at a time, yielding its outputs before the next layer starts."""
-        self._check(levels[None], INPUT, np.int8)
+        self._check(levels[None], INPUT, self.model.probes.dtype.type)
         program, layers = self.program, self.model.quantized.layers
         spans = [list(map(program.span, node.outputs)) for node in layers]
         results = self.target.walk(levels, [(LOAD_LEVELS, []), *zip(program.layer_calls, spans, strict=True)])
@@ -74,7 +74,7 @@ class Driver:
 
     def time_layers(self, levels: np.ndarray) -> np.ndarray:
         """For each of the `(N, T, C)` windows, the microseconds that each layer takes."""
-        self._check(levels, INPUT, np.int8)
+        self._check(levels, INPUT, self.model.probes.dtype.type)
         program = self.program
         # On a clock that varies, taking one time from another would leave mostly noise.
         if not self.target.info.models_time:

@@ -9,7 +9,7 @@ from hil.engines.catalogue import engine_named
 from hil.engines.model_program import ModelProgram
 from hil.errors import CheckError, DeviceError
 from hil.formats.report import Check
-from hil.graph.tensor import HIGHEST, INPUT
+from hil.graph.tensor import INPUT
 from hil.progress import Progress, silent
 from hil.targets.base import PanicError, Target
 from hil.verify.driver import Driver
@@ -53,7 +53,8 @@ def first_difference(driver: Driver, levels: np.ndarray) -> Difference | None:
 def prove_kernels(driver: Driver) -> None:
     """Test each kernel on known answers: a typical window, and one that saturates."""
     probe = driver.model.probes[0]
-    for levels in probe, np.random.default_rng(0).choice(np.array([-HIGHEST, HIGHEST], np.int8), probe.shape):
+    ends = np.array([-1, 1], probe.dtype) * driver.model.quantized.conversion.highest
+    for levels in probe, np.random.default_rng(0).choice(ends, probe.shape):
         try:
             found = first_difference(driver, levels)
         except DeviceError as error:

@@ -4,7 +4,6 @@ import numpy as np
 
 from hil.formats.report import Check
 from hil.graph.model import Model
-from hil.graph.tensor import HIGHEST
 from hil.verify.expected import Expected
 
 _FEWEST_VECTORS = 10
@@ -13,7 +12,7 @@ _FEWEST_LEVELS, _MOST_SATURATED = 4, 0.9
 
 def outputs_vary(model: Model, expected: Expected, y: np.ndarray | None) -> Check | None:
     """None where there is too little to tell, or where one answer for all is right."""
-    windows, levels = expected.windows, expected.levels[..., : expected.windows.shape[2]].astype(np.int16)
+    windows, levels = expected.windows, expected.levels[..., : expected.windows.shape[2]].astype(np.int32)
     if len(windows) < _FEWEST_VECTORS or (windows == windows[0]).all():
         return None
     answers = model.task.answers(model.real(expected.scores))
@@ -21,7 +20,7 @@ def outputs_vary(model: Model, expected: Expected, y: np.ndarray | None) -> Chec
         return None
     blind = (
         np.ptp(levels, axis=(0, 1)).max() < _FEWEST_LEVELS
-        or np.mean(np.abs(levels) == HIGHEST) > _MOST_SATURATED
+        or np.mean(np.abs(levels) == model.quantized.conversion.highest) > _MOST_SATURATED
     )
     if np.ptp(expected.scores, axis=0).any() and not (blind and not np.ptp(answers, axis=0).any()):
         return Check(name="outputs vary", passed=True, detail="The scores follow the input.")

@@ -6,7 +6,6 @@ from hil.data.dataset import Windows
 from hil.errors import InputError
 from hil.graph.cnn import seeded
 from hil.graph.model import Model
-from hil.graph.tensor import HIGHEST
 
 MAX_GENERATED_VALUES = 1 << 28
 # By default, about 20 s of a 115200-baud line or 3 s of the cycle model, whichever comes first.
@@ -26,6 +25,9 @@ def generated(model: Model, count: int | None, seed: int) -> Windows:
     typical = model.probes[rng.integers(len(model.probes), size=(count, 1)), steps]
     gain, noise = rng.uniform(0.5, 1.5, (count, 1, 1)), rng.uniform(0, 20, (count, 1, 1))
     typical = typical[..., : shape.channels]
+    if model.quantized.conversion.wide:
+        # Samples may use little of their range, and a spectrum shows noise that is far below them.
+        noise *= typical.std() / 200
     levels = typical * gain + rng.standard_normal(typical.shape, np.float32) * noise
     return Windows(model.quantized.conversion.to_raw(levels))
 
@@ -56,14 +58,15 @@ def edge_cases(model: Model) -> dict[str, np.ndarray]:
     """Raw `(T, C)` windows, by name."""
     shape = model.graph.input_shape
     steps = np.broadcast_to(np.arange(shape.length)[:, None], shape)
+    highest = model.quantized.conversion.highest
     signs = 1 - 2 * ((steps + np.arange(shape.channels)) % 2)
     levels = {
         "mid-scale": np.zeros(shape),
-        "highest": np.full(shape, HIGHEST),
-        "lowest": np.full(shape, -HIGHEST),
-        "impulse at the start": (steps == 0) * HIGHEST,
-        "impulse at the end": (steps == shape.length - 1) * HIGHEST,
-        "alternating signs": signs * HIGHEST,
+        "highest": np.full(shape, highest),
+        "lowest": np.full(shape, -highest),
+        "impulse at the start": (steps == 0) * highest,
+        "impulse at the end": (steps == shape.length - 1) * highest,
+        "alternating signs": signs * highest,
     }
     raw = {name: model.quantized.conversion.to_raw(window) for name, window in levels.items()}
     far = signs * 10.0 ** ((steps * 7) % 61 - 30)

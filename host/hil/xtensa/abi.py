@@ -13,6 +13,7 @@ class Helper(IntEnum):
     TO_OBJECT = 4
     SWAP_GLOBALS = 5
     LOAD_GLOBAL = 7
+    LOAD_ATTRIBUTE = 9
     IS_TRUE = 16
     BINARY_OP = 18
     CALL = 27

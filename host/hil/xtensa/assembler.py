@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hil.xtensa.instruction_table import OPS
-from hil.xtensa.isa import TAKEN_BRANCH_CYCLES, WORD
+from hil.xtensa.isa import STACK_POINTER, TAKEN_BRANCH_CYCLES, WORD
 
 _LOOP_BYTES = 256
 _BRANCH_BYTES = 2040
@@ -37,6 +37,15 @@ Line = tuple
 class Loop:
     count: int
     body: "tuple[Item, ...]"
+    slot: int | None = None
+    """The offset in the stack frame of the real count, from 1 up, of which `count` is then an estimate."""
+
+    def counted_in(self, register: int) -> Line:
+        return (
+            constant(register, self.count)
+            if self.slot is None
+            else ("l32i", register, STACK_POINTER, self.slot)
+        )
 
 
 Item = Line | Label | Loop
@@ -115,15 +124,19 @@ class Assembler:
         return lines
 
     @contextmanager
-    def repeat(self, count: int) -> Iterator[None]:
+    def repeat(self, count: int, slot: int | None = None) -> Iterator[None]:
         """Run the enclosed code `count` times: written out if that is short, and else in a loop."""
         outer, self.items = self.items, []
         yield
         body, self.items = self.items, outer
-        if count <= 1 or count * size(body) <= self.unroll_bytes:
+        if slot is None and (count <= 1 or count * size(body) <= self.unroll_bytes):
             outer += body * count
         else:
-            outer.append(Loop(count, tuple(body)))
+            outer.append(Loop(count, tuple(body), slot))
+
+    def lowered(self) -> list[Item]:
+        """The code with its loops written out, so that it keeps these counters inside another function."""
+        return list(self._lower(self.items))
 
     def link(self) -> bytes:
         """Lay the function out as viper does: a jump, the literals, then the code."""
@@ -158,13 +171,13 @@ class Assembler:
                 yield item
             elif _is_zero_overhead(item):
                 end = Label()
-                yield constant(self._scratch, item.count)
+                yield item.counted_in(self._scratch)
                 yield "loopnez", self._scratch, end
                 yield from self._lower(item.body)
                 yield end
             else:
                 counter, top, end = self._counters[_height(item) - 1], Label(), Label()
-                yield from (constant(counter, item.count), top)
+                yield from (item.counted_in(counter), top)
                 yield from self._lower(item.body)
                 yield "addi", counter, counter, -1
                 if size(item.body) <= _BRANCH_BYTES:

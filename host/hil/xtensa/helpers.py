@@ -32,6 +32,7 @@ HELPER_COSTS = {
     Helper.MODULO: Cost(10, 20),
     Helper.SETJMP: Cost(120, 250),
     Helper.GET_BUFFER: Cost(55, 85),
+    Helper.LOAD_ATTRIBUTE: Cost(85, 130),
 }
 BUILT_IN_LOOKUP = Cost(70, 100)
 """What `LOAD_GLOBAL` adds for a name that is not the module's own."""
@@ -97,7 +98,7 @@ class Firmware:
             if function.relocated:
                 struct.pack_into("<I", code, 4, table + int.from_bytes(code[4:8], "little"))
             self._objects[self.globals[name]] = _Function(self.memory.add_code(name, bytes(code)).address)
-        self._built_in = {
+        self.built_in = {
             "id": self.new(self._box),
             "len": self.new(self._length),
             "type": self.new(self._type),
@@ -105,7 +106,9 @@ class Firmware:
         }
 
     def new(self, value: object) -> int:
-        """An object whose insides native code has no business reading. A Python callable can be called."""
+        """An object whose insides native code has no business reading. A Python callable can be called,
+        and a dict holds an instance's attributes.
+        """
         word = 0x3C00_0000 + 16 * len(self._objects)
         self._objects[word] = value
         return word
@@ -180,12 +183,14 @@ class Firmware:
                 return self.none if outermost else 0
             case Helper.LOAD_GLOBAL:
                 return self._load_global(first)
+            case Helper.LOAD_ATTRIBUTE if isinstance(attributes := self._objects.get(first), dict):
+                return attributes[self._names[second]]
             case Helper.IS_TRUE if first & 1 or first in (self.none, self._false, self._true):
                 return first not in (self.none, self._false, small_int(0))
             case Helper.BINARY_OP if first == _IS:
                 return self._true if second == third else self._false
             case Helper.CALL if second <= _MOST_ARGUMENTS:
-                if first in self._built_in.values():
+                if first in self.built_in.values():
                     self.machine.charge(BUILT_IN_CALL)
                 return self.call(first, *frame[self.machine.slots(frame, third, second)])
             case Helper.NLR_PUSH | Helper.NLR_POP | Helper.SETJMP:
@@ -227,9 +232,9 @@ class Firmware:
 
     def _load_global(self, number: int) -> int:
         name = self._names.get(number, str(number))
-        if name in self._built_in:
+        if name in self.built_in:
             self.machine.charge(BUILT_IN_LOOKUP)
-            return self._built_in[name]
+            return self.built_in[name]
         if name not in self.globals:
             # Its value came from bytecode. It can be passed on, and any other use faults.
             self.globals[name] = self.new(f"the global {name}")

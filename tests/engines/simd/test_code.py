@@ -13,7 +13,8 @@ BIAS = ["ee.zero.qacc", *(f"ee.ld.qacc_{part}.ip" for part in ("l.l.128", "l.h.3
 
 
 def check(model):
-    for code in next(generate(model.quantized, model.probes)).machine_code.values():
+    for link in next(generate(model.quantized, model.probes)).machine_code.values():
+        code = link(["_infer", "_directory"])
         listing = dict(instructions(code))
         names = [instruction.op.name for instruction in listing.values()]
         for index, (offset, instruction) in enumerate(listing.items()):

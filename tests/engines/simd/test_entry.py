@@ -10,11 +10,13 @@ from hypothesis import given, settings
 from hil.api.models import load_model
 from hil.choices import ENGINES
 from hil.engines.build import build_program
+from hil.errors import DeviceError
 from hil.graph.cnn import CNN1D
 from hil.graph.config import CNN1DConfig
 from hil.graph.ops.to_levels import INPUT_SHIFT, ToLevels
 from hil.graph.tensor import HIGHEST, INPUT
 from hil.passes.quantize import quantize
+from hil.targets.emu import ModelledModule
 from hil.xtensa.helpers import Raised
 from support.graphs import benchmark_model, seeds, with_int_ops
 from support.qemu import RAISED, WRONG_COUNT, Data, directory, needs_qemu, run_in_model, run_in_qemu
@@ -27,77 +29,73 @@ def program():
     return build_program(benchmark_model("imu"), "simd")
 
 
-def arguments(program, function, window=None, kind="f"):
-    kernels, graph = program.kernels, program.model.quantized
-    buffers = [Data(b"\xa5" * kernels.plan.size), directory(kernels)]
-    if function == "_run":
-        return [*buffers, Data(bytes(4 * graph.outputs)), 0, 0]
-    return [*buffers, Data(window or bytes(4 * graph.input_shape.size), writable=False), ord(kind)]
+def arguments(program, first=0, last=0, **window):
+    return [directory(program, **window), first, last]
 
 
-def call(runner, program, function, given):
-    return runner(program.mpy, list(program.functions), function, *given)
-
-
-def shorter(data):
-    return replace(data, content=data.content[:-1])
-
-
-def skewed(skew):
-    return lambda data: replace(data, skew=skew)
-
-
-def read_only(data):
-    return replace(data, writable=False)
+def call(runner, program, given):
+    return runner(program.mpy, list(program.functions), "_run", *given)
 
 
 WRONG = [
-    *((function, index, shorter) for function in ("_run", "_load") for index in range(3)),
-    *((function, 0, skewed(8)) for function in ("_run", "_load")),
-    *((function, index, skewed(2)) for function in ("_run", "_load") for index in (1, 2)),
-    ("_run", 0, read_only),
-    ("_run", 2, read_only),
-    ("_load", 0, read_only),
-    ("_load", 3, lambda kind: ord("d")),
+    (0, lambda data: replace(data, content=data.content[:-1])),
+    (0, lambda data: replace(data, skew=2)),
+    (0, lambda data: replace(data, writable=False)),
+    (1, lambda first: Data(b"")),
+    (2, lambda last: Data(b"")),
 ]
 
 
-def spoiled(function, index, spoil):
-    given = arguments(program(), function)
+def spoiled(index, spoil):
+    given = arguments(program())
     given[index] = spoil(given[index])
     return given
 
 
-@pytest.mark.parametrize(("function", "index", "spoil"), [*WRONG, ("_run", 1, lambda data: 4096)])
-def test_a_wrong_argument_raises(function, index, spoil):
+@pytest.mark.parametrize(("index", "spoil"), [*WRONG, (0, lambda data: 4096)])
+def test_a_wrong_argument_raises(index, spoil):
     with pytest.raises(Raised, match="ValueError: a buffer of the wrong size, kind or alignment"):
-        call(run_in_model, program(), function, spoiled(function, index, spoil))
+        call(run_in_model, program(), spoiled(index, spoil))
 
 
 @needs_qemu
-@pytest.mark.parametrize(("function", "index", "spoil"), WRONG)
-def test_a_wrong_argument_raises_under_qemu(function, index, spoil):
-    assert call(run_in_qemu, program(), function, spoiled(function, index, spoil)).status == RAISED
+@pytest.mark.parametrize(("index", "spoil"), WRONG)
+def test_a_wrong_argument_raises_under_qemu(index, spoil):
+    assert call(run_in_qemu, program(), spoiled(index, spoil)).status == RAISED
 
 
 @needs_qemu
-@pytest.mark.parametrize("function", ["_run", "_load"])
-def test_the_count_of_arguments_is_checked(function):
-    given = arguments(program(), function)
-    assert call(run_in_qemu, program(), function, given) == call(run_in_model, program(), function, given)
-    assert call(run_in_qemu, program(), function, given[:-1]).status == WRONG_COUNT
+def test_the_count_of_arguments_is_checked():
+    given = arguments(program())
+    assert call(run_in_qemu, program(), given) == call(run_in_model, program(), given)
+    assert call(run_in_qemu, program(), given[:-1]).status == WRONG_COUNT
     with pytest.raises(Raised, match="TypeError"):
-        call(run_in_model, program(), function, [*given, 0])
+        call(run_in_model, program(), [*given, 0])
+
+
+@pytest.mark.parametrize(
+    ("window", "error"),
+    [
+        (np.zeros(600, np.int8), "TypeError"),
+        (np.zeros(599, "f"), "ValueError"),
+        (np.zeros(1200, "h"), "ValueError"),
+    ],
+)
+def test_predict_refuses_a_window_of_another_type_or_size(window, error):
+    module = ModelledModule(program())
+    module.write(window)
+    with pytest.raises(DeviceError, match=f"{error}: "):
+        module.call(program().native_predict)
 
 
 def test_wrong_weights_cannot_lead_a_kernel_out_of_the_arena():
     config = CNN1DConfig(signal_length=12, in_channels=33, filters=[99], groups=[3])
-    grouped = build_program(load_model(config), "simd")
-    arena, weights, scores, *_ = arguments(grouped, "_run")
-    junk = replace(
-        weights, blocks=tuple(np.random.default_rng(0).bytes(len(block)) for block in weights.blocks)
-    )
-    assert call(run_in_model, grouped, "_run", [arena, junk, scores, 0, 9]).buffers[1] != scores.content
+    grouped, junk = build_program(load_model(config), "simd"), np.random.default_rng(0).bytes
+    sound = directory(grouped)
+    parts = [
+        (at, part if part.writable else Data(junk(len(part.content)), False)) for at, part in sound.parts
+    ]
+    assert any(call(run_in_model, grouped, [replace(sound, parts=tuple(parts)), 1, 9]).buffers[1])
 
 
 def random_conversion(seed):
@@ -138,7 +136,7 @@ def assert_converts(runner, seed, engine="simd"):
     built = build_program(model, engine)
     place = built.kernels.plan.tensors[INPUT]
     for kind, window in windows.items():
-        arena = call(runner, built, "_load", arguments(built, "_load", window.tobytes(), kind)).buffers[0]
+        arena = call(runner, built, arguments(built, 0, 1, window=window.tobytes(), kind=kind)).buffers[0]
         expected = window if kind == "b" else built.model.quantized.conversion.to_levels(window)
         np.testing.assert_array_equal(place.levels(arena[place.offset : place.offset + place.size]), expected)
         assert set(arena[: place.offset] + arena[place.offset + place.size :]) <= {0xA5}

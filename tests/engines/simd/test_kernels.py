@@ -39,6 +39,7 @@ CYCLES_PER_MAC = {
     "rul": 0.09,
     "pointwise": 0.09,
     "imu": 0.09,
+    "stream": 0.09,
     "vibration": 0.09,
     "cnn1d": 0.12,
     "strided": 0.12,

@@ -41,6 +41,7 @@ WHOLE_LAYERS = {
     "pointwise": 1_578_736,
     "rul": 5_506_675,
     "separable": 1_258_537,
+    "stream": 3_254_878,
     "strided": 155_728,
     "vibration": 1_319_572,
 }

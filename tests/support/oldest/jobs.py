@@ -153,7 +153,9 @@ def real_values_and_probabilities(port):
         for outputs in 1, 3:
             model = tiny_model(outputs=outputs)
             load(target, model)
-            [answer] = shown(target, f"show(model.predict({as_array(window)}))")
+            calls = "model.predict", "model.Stream(4, 'f').push"
+            answer, pushed = shown(target, "\n".join(f"show({call}({as_array(window)}))" for call in calls))
+            assert answer == pushed
             assert np.ravel(answer) == pytest.approx(
                 model.predict(window.reshape(1, -1, 1)).ravel(), rel=1e-5
             )

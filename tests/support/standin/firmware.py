@@ -86,13 +86,13 @@ def with_faults(module):
         if windows[0] == settings["panic_at_window"]:
             uctypes.bytearray_at(8, 1)[0] = 0
         windows[0] += 1
-        load(*arguments)
+        return load(*arguments)
 
     run = module._run
 
-    def slow_run(*arguments):
-        time.sleep(settings["inference_seconds"])
-        run(*arguments)
+    def slow_run(directory, first, last):
+        time.sleep(settings["inference_seconds"] * (last > 1))
+        return run(directory, first, last)
 
     module._load = faulty_load
     if settings["inference_seconds"]:

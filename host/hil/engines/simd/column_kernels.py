@@ -63,6 +63,8 @@ class _ColumnKernel(Kernel, ABC):
             self.asm("l32i", TARGET, STACK_POINTER, SCORES_SLOT)
         else:
             self.asm.add(TARGET, ARENA, sums.target)
+            self.take_rows(sums.length, tiling.step // sums.step)
+            self.skip_to_first_row(TARGET, row_pitch(sums.channels))
         # Where there is one window in all, the pointer has nowhere to go after it.
         self._advance = sums.phase if sums.pool > 1 else tiling.step if tiling.steps > 1 else 0
         self._emit()
@@ -100,6 +102,7 @@ class _ColumnKernel(Kernel, ABC):
 
         if regular:
             asm.add(SOURCE, ARENA, first + tiling.chunks[0])
+            self.skip_to_first_row(SOURCE, self.sums.step)
         with asm.repeat(columns):
             if not regular:
                 # The clamp keeps the reads within the arena, whatever the weights hold.
@@ -108,6 +111,7 @@ class _ColumnKernel(Kernel, ABC):
                 asm("minu", SOURCE, SOURCE, SCRATCH)
                 asm("add.n", SOURCE, SOURCE, ARENA)
                 asm.add(SOURCE, SOURCE, tiling.chunks[0])
+                self.skip_to_first_row(SOURCE, self.sums.step)
             if word is not None:
                 asm("l32i", BIAS, STREAM, 0)
             asm.add(STREAM, STREAM, head[0].nbytes)
@@ -117,8 +121,9 @@ class _ColumnKernel(Kernel, ABC):
             yield 0 if once else repeated_bytes
             if columns > 1:
                 asm.add(STREAM, STREAM, 0 if once else repeated_bytes)
-                asm.add(TARGET, TARGET, self.width - tiling.steps * self.row)
-                asm.add(SOURCE, SOURCE, spacing - tiling.steps * self._stride if regular else 0)
+                self.rewind(TARGET, self.row, self.width)
+                if regular:
+                    self.rewind(SOURCE, self._stride, spacing)
 
     @property
     def _stride(self) -> int:
@@ -171,7 +176,7 @@ class VectorKernel(_ColumnKernel):
                 asm("ee.vmax.s8", BEST, so_far, result)
 
         image = None if copies else _lane_images(tiling.bias)
-        with self._columns(window, None, image) as rewind, asm.repeat(tiling.steps):
+        with self._columns(window, None, image) as rewind, self.each_pass():
             if sums.pool <= 2:
                 for so_far in (FLOOR, BEST)[: sums.pool]:
                     one_window(so_far)
@@ -195,7 +200,7 @@ class DotKernel(_ColumnKernel):
         )
         window = products.pairs(asm, tiling, self._advance, [("ee.zero.accx",)], "accx")
         window = replace(window, lines=products.spaced(window.lines))
-        with self._columns(window, tiling.bias[:, 0], None) as rewind, asm.repeat(tiling.steps):
+        with self._columns(window, tiling.bias[:, 0], None) as rewind, self.each_pass():
             if sums.pool > 1:
                 asm.constant(BEST_SUM, -2 * SUM_LIMIT)
             with asm.repeat(sums.pool):

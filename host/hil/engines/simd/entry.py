@@ -1,18 +1,17 @@
-"""The way in from MicroPython: `f(self, n_args, n_kw, args)`, with every argument checked."""
+"""The way in from MicroPython: `f(self, n_args, n_kw, args)`, and the firmware's helpers."""
 
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hil.program import DIRECTORY_ENTRY_BYTES
 from hil.xtensa import abi
 from hil.xtensa.abi import Helper
 from hil.xtensa.assembler import FUNCTION_TABLE, Assembler, Label
 from hil.xtensa.isa import STACK_POINTER
 
-# Registers below 8 survive a call. Until the checks are done, 2 and 3 are free for their results.
-_COUNT, _KEYWORDS, _ARGUMENTS, _TABLE = 3, 4, 5, 7
-_CALLEE, _RESULT = 8, 10
+# Registers below 8 survive a call.
+SELF, COUNT, _KEYWORDS, _ARGUMENTS, _KEPT, _TABLE = range(2, 8)
+_CALLEE, RESULT = 8, 10
 _FRAME_BYTES = 96
 _WORK_SLOT = 16
 """Where helpers read and write. The frame's lower words are the caller's, and its top 32 bytes the CPU's."""
@@ -22,20 +21,24 @@ _MESSAGE = b"a buffer of the wrong size, kind or alignment"
 class Entry:
     """Emits the checks. A failed one raises before anything is written."""
 
-    def __init__(self, asm: Assembler, arguments: int) -> None:
+    def __init__(self, asm: Assembler, arguments: int, otherwise: Label | None = None) -> None:
+        """A call with one argument goes to `otherwise`, if there is one, and errors speak of that call."""
         self._asm = asm
         self.refuse = Label()
         """Raises ValueError."""
-        counted = Label()
+        counted, wrong = Label(), Label()
         asm("entry", STACK_POINTER, _FRAME_BYTES)
         asm("l32r", _TABLE, FUNCTION_TABLE)
-        asm("addi", _RESULT, _COUNT, -arguments)
-        asm("or", _RESULT, _RESULT, _KEYWORDS)
-        asm("beqz", _RESULT, counted)
-        asm("mov.n", 10, _COUNT)
+        asm("bnez", _KEYWORDS, wrong)
+        for count, label in (arguments, counted), (1, otherwise):
+            if label:
+                asm("addi", RESULT, COUNT, -count)
+                asm("beqz", RESULT, label)
+        asm.place(wrong)
+        asm("mov.n", 10, COUNT)
         asm("mov.n", 11, _KEYWORDS)
-        asm.constant(12, arguments << 17 | arguments << 1)
-        self._call(Helper.CHECK_ARGUMENTS)
+        asm.constant(12, (1 if otherwise else arguments) * (1 << 17 | 1 << 1))
+        self.call(Helper.CHECK_ARGUMENTS)
         asm.place(self.refuse)
         self._raise_value_error()
         asm.place(counted)
@@ -44,31 +47,62 @@ class Entry:
         """Put an argument in `register` as the object that it is."""
         self._asm("l32i", register, _ARGUMENTS, 4 * index)
 
-    def integer(self, index: int, register: int) -> None:
-        self.argument(index, 10)
-        self._asm.constant(11, abi.INT)
-        self._call(Helper.FROM_OBJECT)
-        self._asm("mov.n", register, _RESULT)
+    def small_int(self, index: int, register: int) -> None:
+        self.argument(index, register)
+        self._asm("extui", _CALLEE, register, 0, 1)
+        self._asm("beqz", _CALLEE, self.refuse)
+        self._asm("srai", register, register, 1)
 
-    def buffer(self, index: int, register: int, size: int, alignment: int, *, writable: bool) -> None:
-        """Put the address of an argument in `register`, if it has at least `size` bytes."""
+    def describe(self, registers: tuple[int, int, int], *, writable: bool, otherwise: Label) -> None:
+        """Of the object in `RESULT`: put its buffer's address, bytes and typecode in the registers."""
         asm = self._asm
-        self.argument(index, 10)
         asm("addi", 11, STACK_POINTER, _WORK_SLOT)
         asm.constant(12, abi.BUFFER_WRITE if writable else abi.BUFFER_READ)
-        self._call(Helper.GET_BUFFER)
-        asm("extui", _RESULT, _RESULT, 0, 8)
-        asm("beqz", _RESULT, self.refuse)
-        asm("l32i", 10, STACK_POINTER, _WORK_SLOT + 4)
+        self.call(Helper.GET_BUFFER)
+        asm("extui", RESULT, RESULT, 0, 8)
+        asm("beqz", RESULT, otherwise)
+        for index, register in enumerate(registers):
+            asm("l32i", register, STACK_POINTER, _WORK_SLOT + 4 * index)
+
+    def buffer(self, index: int, register: int, size: int, alignment: int) -> None:
+        """Put the address of a writable argument in `register`, if it has at least `size` bytes."""
+        asm = self._asm
+        self.argument(index, RESULT)
+        self.describe((register, 10, 11), writable=True, otherwise=self.refuse)
         asm.constant(11, size)
-        asm("l32i", register, STACK_POINTER, _WORK_SLOT)
         asm("sub", 10, 10, 11)
         asm("bltz", 10, self.refuse)
-        if alignment > 1:
-            asm("extui", 10, register, 0, alignment.bit_length() - 1)
-            asm("bnez", 10, self.refuse)
+        asm("extui", 10, register, 0, alignment.bit_length() - 1)
+        asm("bnez", 10, self.refuse)
 
-    def _call(self, helper: Helper) -> None:
+    def own_global(self, name: int) -> None:
+        """Put in `RESULT` the global with that index in the module's names. `SELF` must be intact."""
+        asm = self._asm
+        # A function's second word is its module, whose next two are its globals and its names.
+        asm("l32i", COUNT, SELF, 4)
+        asm("l32i", 10, COUNT, 4)
+        self.call(Helper.SWAP_GLOBALS)
+        asm("l32i", 11, COUNT, 8)
+        asm("mov.n", _KEPT, RESULT)
+        asm.add(11, 11, 2 * name)
+        asm("l16ui", 10, 11, 0)
+        self.call(Helper.LOAD_GLOBAL)
+        asm("mov.n", COUNT, RESULT)
+        asm("mov.n", 10, _KEPT)
+        self.call(Helper.SWAP_GLOBALS)
+        asm("mov.n", RESULT, COUNT)
+
+    def hand_over(self) -> None:
+        """Return what the function in `RESULT` gives for the one argument."""
+        self._asm.constant(11, 1)
+        self.argument(0, 12)
+        self._asm("s32i", 12, STACK_POINTER, _WORK_SLOT)
+        self._asm("addi", 12, STACK_POINTER, _WORK_SLOT)
+        self.call(Helper.CALL)
+        self._asm("mov.n", 2, RESULT)
+        self._asm("retw.n")
+
+    def call(self, helper: Helper) -> None:
         self._asm("l32i", _CALLEE, _TABLE, 4 * helper)
         self._asm("callx8", _CALLEE)
 
@@ -80,22 +114,21 @@ class Entry:
             asm("s32i", 10, STACK_POINTER, _WORK_SLOT + 4 * index)
         asm("addi", 10, STACK_POINTER, _WORK_SLOT)
         asm.constant(11, len(_MESSAGE))
-        self._call(Helper.NEW_STR)
-        asm("s32i", _RESULT, STACK_POINTER, _WORK_SLOT)
+        self.call(Helper.NEW_STR)
+        asm("s32i", RESULT, STACK_POINTER, _WORK_SLOT)
         asm.constant(10, abi.BUILT_IN_NAMES["ValueError"])
-        self._call(Helper.LOAD_GLOBAL)
+        self.call(Helper.LOAD_GLOBAL)
         asm.constant(11, 1)
         asm("addi", 12, STACK_POINTER, _WORK_SLOT)
-        self._call(Helper.CALL)
-        self._call(Helper.RAISE)
+        self.call(Helper.CALL)
+        self.call(Helper.RAISE)
 
 
-def point_at_block(asm: Assembler, register: int, directory: int, block: int) -> None:
-    """Load the address of a block of weights."""
-    far, near = divmod(DIRECTORY_ENTRY_BYTES * block, 1024)
+def load_word(asm: Assembler, register: int, pointer: int, offset: int) -> None:
+    far, near = divmod(offset, 1024)
     if far:
-        asm.add(register, directory, 1024 * far)
-    asm("l32i", register, register if far else directory, near)
+        asm.add(register, pointer, 1024 * far)
+    asm("l32i", register, register if far else pointer, near)
 
 
 def return_none(asm: Assembler) -> None:

@@ -1,15 +1,26 @@
-"""`_load`: converts a raw window to levels, a channel at a time, with its constants in registers."""
+"""The first stage: converts a raw window to levels, a channel at a time, with its constants in registers."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from hil.engines.simd.entry import Entry, only_if, point_at_block, return_none
+from hil.engines.directory import Directory, Note
+from hil.engines.simd.entry import load_word, only_if
+from hil.engines.simd.registers import (
+    ARENA,
+    DIRECTORY,
+    DIRECTORY_SLOT,
+    FIRST_ROW_SLOT,
+    PASSES_SLOT,
+    ROWS_SLOT,
+)
+from hil.engines.simd.run_code import Body
 from hil.graph.ops.to_levels import FINE_BITS, FIXED_LIMIT, INPUT_SHIFT, ToLevels
 from hil.passes.arena import Placement
-from hil.xtensa.abi import small_int
+from hil.program import DIRECTORY_ENTRY_BYTES
 from hil.xtensa.assembler import Assembler, Label, Line
 from hil.xtensa.instruction_table import OPS
+from hil.xtensa.isa import STACK_POINTER
 
 _TARGET, _TABLE, _SOURCE = 2, 3, 4
 _KIND = 6
@@ -25,6 +36,7 @@ _CLAMP_AND_SCALE: list[Line] = [
     ("min", _VALUE, _VALUE, _HIGHEST),
     ("mull", _VALUE, _VALUE, _MULTIPLIER),
 ]
+_SOURCE_SLOT, _TARGET_SLOT = 16, 20
 _RECORD_WORDS = 8
 """For each channel. Where any is relative, one more follows, which is its drift."""
 
@@ -35,44 +47,47 @@ def input_table(scale: ToLevels) -> bytes:
         field.astype(np.int64) for field in (scale.center, scale.limit, scale.multiplier, scale.fraction_bits)
     )
     # The center is taken off after the multiplication. That may wrap, but the result fits and so is exact.
-    offset = (1 << INPUT_SHIFT - 1) - center * multiplier
+    offset = (1 << scale.shift >> 1) - center * multiplier
     # An int16 is clamped first, to where it saturates anyway, so that scaling it up can't overflow.
     up, down = np.clip(bits, 0, 23), np.clip(-bits, 0, 31)
     columns = center - limit, center + limit, multiplier, offset, 150 - bits, FIXED_LIMIT >> up, 1 << up, down
     return np.stack([*columns, scale.drift] if scale.relative else columns, axis=1).astype("<u4").tobytes()
 
 
-def emit_load(scale: ToLevels, place: Placement, arena_bytes: int, directory_bytes: int, block: int) -> bytes:
-    """That block of the weights holds `input_table`."""
+def conversion_code(scale: ToLevels, place: Placement, directory: Directory, block: int) -> tuple[Body, int]:
+    """With the rows that it takes at a time. That block of the weights holds `input_table`."""
     asm = Assembler(_SCRATCH, (_CHANNELS_LEFT,))
-    entry = Entry(asm, arguments=4)
-    entry.buffer(0, _TARGET, arena_bytes, 16, writable=True)
-    entry.buffer(1, _TABLE, directory_bytes, 4, writable=False)
-    point_at_block(asm, _TABLE, _TABLE, block)
-    entry.argument(3, _KIND)
-    asm.add(_TARGET, _TARGET, place.offset)
-
     writer = _Writer(asm, place, scale)
-    kinds = {"f": writer.floats, "h": writer.halves, "b": writer.levels}
-    starts = {kind: Label() for kind in kinds}
-    for kind in kinds:
-        size, channels = np.dtype(kind).itemsize, place.channels if kind == "b" else writer.channels
-        asm.constant(_SCRATCH, small_int(ord(kind)))
-        with only_if(asm, "beq", _KIND, _SCRATCH):
-            entry.buffer(2, _SOURCE, size * place.length * channels, size, writable=False)
-            asm("j", starts[kind])
-    asm("j", entry.refuse)
-    for kind, convert in kinds.items():
-        asm.place(starts[kind])
-        convert()
-        return_none(asm)
-    return asm.link()
+    load_word(asm, _SOURCE, DIRECTORY, directory.notes + 4 * Note.WINDOW)
+    load_word(asm, _KIND, DIRECTORY, directory.notes + 4 * Note.KIND)
+    load_word(asm, _TABLE, DIRECTORY, DIRECTORY_ENTRY_BYTES * block)
+    asm.add(_TARGET, ARENA, place.offset)
+    if writer.ranged:
+        asm("l32i", _VALUE, STACK_POINTER, FIRST_ROW_SLOT)
+        asm.constant(_SCRATCH, place.pitch)
+        asm("mull", _VALUE, _VALUE, _SCRATCH)
+        asm("l32i", _RAW, STACK_POINTER, ROWS_SLOT)
+        asm("add.n", _TARGET, _TARGET, _VALUE)
+        asm("srai", _RAW, _RAW, writer.together.bit_length() - 1)
+        asm("s32i", _RAW, STACK_POINTER, PASSES_SLOT)
+    done = Label()
+    for kind, convert in {"h": writer.halves, "f": writer.floats, "b": writer.levels}.items():
+        asm("addi", _SCRATCH, _KIND, -ord(kind))
+        with only_if(asm, "beqz", _SCRATCH):
+            convert()
+            asm("j", done)
+    asm.place(done)
+    asm("l32i", DIRECTORY, STACK_POINTER, DIRECTORY_SLOT)
+    load_word(asm, ARENA, DIRECTORY, directory.arena)
+    return Body(asm.lowered(), place if writer.ranged else None), writer.together
 
 
 class _Writer:
     def __init__(self, asm: Assembler, place: Placement, scale: ToLevels) -> None:
         self.asm, self.place, self.scale = asm, place, scale
         self.channels = len(scale.center)
+        self.together = _MOST_UNROLLED // (1 + scale.fine) if place.pitch * _MOST_UNROLLED <= 256 else 1
+        self.ranged = place.length > self.together
 
     def floats(self) -> None:
         exponent, high_bits, longest, shift = _FIRST, _SECOND, _THIRD, _SCRATCH
@@ -113,7 +128,8 @@ class _Writer:
     def levels(self) -> None:
         with self.asm.repeat(self.place.channels):
             copy: list[Line] = [("mov.n", _VALUE, _RAW)]
-            self._sweep("l8ui", self.place.channels, copy, lambda at: [("s8i", _VALUE, _TARGET, at)])
+            load = "l16ui" if self.scale.wide else "l8ui"
+            self._sweep(load, self.place.channels, copy, lambda at: [self._store(at)])
 
     def _constants(self, own: dict[int, int]) -> None:
         for register, word in ({_LOWEST: 0, _HIGHEST: 1, _MULTIPLIER: 2, _OFFSET: 3} | own).items():
@@ -138,9 +154,12 @@ class _Writer:
         asm.add(_TABLE, _TABLE, 4 * (_RECORD_WORDS + bool(self.scale.relative)))
         self._sweep(load, self.channels, to_fixed + _CLAMP_AND_SCALE, self._round_and_store)
 
+    def _store(self, offset: int) -> Line:
+        return "s16i" if self.scale.wide else "s8i", _VALUE, _TARGET, offset
+
     def _round_and_store(self, offset: int) -> list[Line]:
         lines: list[Line] = [("add.n", _VALUE, _VALUE, _OFFSET)]
-        level: list[Line] = [("srai", _VALUE, _VALUE, INPUT_SHIFT), ("s8i", _VALUE, _TARGET, offset)]
+        level: list[Line] = [("srai", _VALUE, _VALUE, self.scale.shift), self._store(offset)]
         if not self.scale.fine:
             return lines + level
         return [
@@ -159,7 +178,7 @@ class _Writer:
         asm, place = self.asm, self.place
         size = OPS[load].operands["i"].values[1]
         stride = size * channels
-        together = _MOST_UNROLLED // (1 + self.scale.fine) if place.pitch * _MOST_UNROLLED <= 256 else 1
+        together = self.together
         passes, rest = divmod(place.length, together)
 
         def rows(count: int) -> None:
@@ -172,10 +191,15 @@ class _Writer:
                 if row:
                     asm.items += finish((row - 1) * place.pitch)
 
-        with asm.repeat(passes):
+        pointers = (_SOURCE, _SOURCE_SLOT, size), (_TARGET, _TARGET_SLOT, place.item_bytes)
+        for pointer, slot, _ in pointers:
+            asm("s32i", pointer, STACK_POINTER, slot)
+        with asm.repeat(passes, PASSES_SLOT if self.ranged else None):
             rows(together)
             asm.add(_SOURCE, _SOURCE, together * stride)
             asm.add(_TARGET, _TARGET, together * place.pitch)
         rows(rest)
-        asm.add(_SOURCE, _SOURCE, size - passes * together * stride)
-        asm.add(_TARGET, _TARGET, 1 - passes * together * place.pitch)
+        for pointer, slot, _ in pointers:
+            asm("l32i", pointer, STACK_POINTER, slot)
+        for pointer, _, onward in pointers:
+            asm.add(pointer, pointer, onward)

@@ -51,7 +51,7 @@ def multiply(layer: Layer[IntMultiply]) -> Iterator[Kernel]:
             asm.items += [("s8i", SUM, TARGET, lane) for lane in range(channel, LANES, short.pitch)]
         asm("mov.n", _OTHER, TARGET)
     stride = max(long.pitch, LANES)
-    rows = -(-long.size // stride)
+    kernel.take_rows(long.length, stride // long.pitch)
     # A gain of n is n products, each with the other input in the lanes whose gain goes that far.
     gains = np.resize(np.pad(op.gain, (0, long.pitch - long.channels)), stride).reshape(-1, 1, LANES)
     masked = _MASKED[: op.gain.max() - 1]
@@ -63,13 +63,16 @@ def multiply(layer: Layer[IntMultiply]) -> Iterator[Kernel]:
             asm("ee.vld.128.ip", register, STREAM, LANES)
             _sum_of_products(asm, register, _NO_SHIFT, (INPUTS[1], register))
 
-    asm.constant(_NO_SHIFT, 0)
     asm.add(SOURCE, ARENA, long.offset)
     asm.add(TARGET, ARENA, target.offset)
+    pointers = (SOURCE, TARGET) if broadcasts else (SOURCE, TARGET, _OTHER)
+    for pointer in pointers:
+        kernel.skip_to_first_row(pointer, long.pitch)
     with asm.repeat(stride // LANES):
+        asm.constant(_NO_SHIFT, 0)
         if broadcasts:
             load_other(LANES)
-        with asm.repeat(rows):
+        with kernel.each_pass():
             asm.items += advancing(asm, ("ee.vld.128.ip", INPUTS[0], SOURCE, None), stride)
             if not broadcasts:
                 load_other(stride)
@@ -78,8 +81,8 @@ def multiply(layer: Layer[IntMultiply]) -> Iterator[Kernel]:
             _sum_of_products(asm, BEST, SHIFT, FACTORS, *pairs)
             asm.items += advancing(asm, ("ee.vst.128.ip", BEST, TARGET, None), stride)
         if stride > LANES:
-            for pointer in (SOURCE, TARGET) if broadcasts else (SOURCE, TARGET, _OTHER):
-                asm.add(pointer, pointer, LANES - rows * stride)
+            for pointer in pointers:
+                kernel.rewind(pointer, stride, LANES)
             asm.add(STREAM, STREAM, 0 if broadcasts else LANES * len(masked))
     yield kernel
 

@@ -21,4 +21,6 @@ LOW, HIGH = 4, 5
 FLOOR, BEST = 6, 7
 
 # Offsets into the stack frame
-SCORES_SLOT, FIRST_SLOT, LAST_SLOT = 0, 4, 8
+DIRECTORY_SLOT, FIRST_SLOT, LAST_SLOT, SCORES_SLOT = 0, 4, 8, 12
+FIRST_ROW_SLOT, ROWS_SLOT, PASSES_SLOT = 52, 56, 60
+"""The rows that a kernel is asked for. The words from 16 to these are its own."""

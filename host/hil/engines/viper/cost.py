@@ -20,6 +20,7 @@ def instructions(statement: str) -> int:
 
 @cache
 def _instructions(statement: str) -> int:
+    statement = statement.removeprefix("el") if statement.startswith("elif ") else statement
     match ast.parse(statement + " pass" * statement.endswith(":") if statement != "else:" else "pass").body[
         0
     ]:

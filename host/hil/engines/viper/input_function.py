@@ -1,9 +1,11 @@
-"""The viper `_load`: one window of raw values to levels, as `ToLevels` defines it."""
+"""The first stage: rows of raw values to levels, as `ToLevels` defines it."""
+
+import math
 
 import numpy as np
 
-from hil.engines.kernels import Weights
-from hil.engines.viper.source import WORD_OFFSET, Source, block_address, words
+from hil.engines.viper.site import Kernel
+from hil.engines.viper.source import WORD_OFFSET, Source, words
 from hil.graph.ops.to_levels import FINE_BITS, INPUT_SHIFT, ToLevels
 from hil.passes.arena import Placement
 
@@ -11,7 +13,7 @@ from hil.passes.arena import Placement
 _SATURATED_BITS = 24
 
 
-def load_functions(scale: ToLevels, place: Placement, weights: Weights) -> list[str]:
+def conversion_code(scale: ToLevels, place: Placement) -> Kernel:
     code = Source("ptr32")
     up = np.clip(scale.fraction_bits, 0, _SATURATED_BITS)
     constants = {
@@ -23,21 +25,20 @@ def load_functions(scale: ToLevels, place: Placement, weights: Weights) -> list[
         "limit": scale.limit,
         "multiplier": scale.multiplier,
     } | ({"drift": scale.drift} if scale.relative else {})
-    block = weights.add("the input's scale", words(np.column_stack(list(constants.values()))), reads=1)
-    code.add(f"target = int(uint(p)) + {place.offset}", f"table = {block_address(block)}")
-    code.add("source = int(uint(window))")
+    size, copied = place.item_bytes, place.length * place.channels
     with code.block(f"if kind == {ord('b')}:"):
         code.point("source")
         code.add("a = target")
-        with code.loop("left", place.size, min(place.size, 8), p=1, a=1):
-            for index in range(min(place.size, 8)):
-                code.store("a", index, f"ptr8(p)[{index}] ^ {place.zero}")
-        code.add("return")
+        # The levels may lie in the arena already, so none is done twice.
+        width = math.gcd(copied, 8)
+        with code.loop("left", copied, width, p=size, a=size):
+            for index in range(width):
+                code.store("a", index, f"ptr{8 * size}(p)[{index}] ^ {place.zero}", size)
     channels = len(scale.center)
-    for kind, size, to_fixed in (("f", 4, _fixed_from_float), ("h", 2, _fixed_from_int16)):
+    for kind, raw, to_fixed in (("f", 4, _fixed_from_float), ("h", 2, _fixed_from_int16)):
         with (
             code.block(f"if kind == {ord(kind)}:"),
-            code.loop("channels", channels, source=size, target=1, table=4 * len(constants)),
+            code.loop("channels", channels, source=raw, target=size, table=4 * len(constants)),
         ):
             code.point("table")
             code.add(*(f"{name} = p[{at}] - {WORD_OFFSET}" for at, name in enumerate(constants)))
@@ -47,26 +48,19 @@ def load_functions(scale: ToLevels, place: Placement, weights: Weights) -> list[
                 to_fixed(code, "")
                 _clamp(code, "0 - drift", "drift")
                 code.add("center += a")
-            with code.loop("rows", place.length, p=size * channels, y=place.pitch):
+            with code.rows(place.length, p=raw * channels, y=place.pitch):
                 to_fixed(code, " - center")
                 _clamp(code, "least", "limit")
+                if scale.wide:
+                    code.store("y", 0, f"a + {place.zero}", size)
+                    continue
                 scaled = f"a * multiplier + {(place.zero << INPUT_SHIFT) + (1 << INPUT_SHIFT - 1)}"
                 if scale.fine:
                     code.add(f"a = {scaled}")
                     bits = f"(a >> {INPUT_SHIFT - FINE_BITS}) & {(1 << FINE_BITS) - 1}"
                     code.store("y", channels, f"({bits}) + {place.zero - (1 << FINE_BITS - 1)}")
                 code.store("y", 0, f"({'a' if scale.fine else scaled}) >> {INPUT_SHIFT}")
-    convert = [
-        "@micropython.viper",
-        "def _convert(p: ptr32, a: int, directory: ptr32, window: ptr8, kind: int):",
-        *code.lines,
-    ]
-    load = [
-        "@micropython.viper",
-        "def _load(arena, directory, window, kind):",
-        "    _convert(arena, 0, directory, window, kind)",
-    ]
-    return ["\n".join(convert), "\n".join(load)]
+    return Kernel("conversion", [code], words(np.column_stack(list(constants.values()))))
 
 
 def _fixed_from_float(code: Source, offset: str) -> None:

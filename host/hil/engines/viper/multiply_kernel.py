@@ -25,7 +25,8 @@ def multiply(site: Site[IntMultiply]) -> Iterator[Kernel]:
         code.add("y = target", f"other = {short}", "gain = ptr8(table)[0]")
         if broadcasts:
             code.add(f"factor = {factor(0)}")
-        with code.loop("rows", length, width, p=channels, y=channels, other=0 if broadcasts else channels):
+        steps = {"p": channels, "y": channels, "other": 0 if broadcasts else channels}
+        with code.loop("rows", length, width, **steps) if broadcasts else code.rows(length, width, **steps):
             for offset in range(0, width * channels, channels):
                 code.add(f"a = {'factor' if broadcasts else factor(offset)}")
                 product = f"({plus(f'p[{offset}]', values.floor)}) * a"

@@ -1,8 +1,10 @@
 """A layer as viper kernels see it, and what they all share: padding, the sweep along time and the output.
 
-The arena holds unsigned bytes, because viper loads no others: signed levels are stored plus 128.
+The arena holds unsigned bytes, because viper loads no others: signed levels are stored plus 128, and
+the int16 input of a front end plus 32768.
 A kernel's body finds its inputs at the addresses `source`, `source1`, ..., its outputs at `target`,
-`target1`, ..., and the rest at `stage`, `table`, `shared` and `clamp`.
+`target1`, ..., and the rest at `stage`, `table`, `shared` and `clamp`. `padded` is where its input's padding
+starts. It computes all its rows, unless it visits them with `Source.rows`.
 """
 
 from collections.abc import Iterator
@@ -46,6 +48,10 @@ class Kernel(NamedTuple):
     @property
     def code_bytes(self) -> int:
         return sum(part.code_bytes for part in self.parts)
+
+    @property
+    def rows_a_pass(self) -> int:
+        return self.parts[0].rows_a_pass if self.parts else 0
 
     @property
     def largest_part(self) -> int:
@@ -105,7 +111,7 @@ class Site(Generic[Op]):
     @property
     def step(self) -> int:
         """Bytes from one window to the next."""
-        return self.sliding.stride * self.source.channels
+        return self.sliding.stride * self.source.channels * self.inputs[0].item_bytes
 
     @property
     def tap_step(self) -> int:
@@ -125,9 +131,9 @@ class Site(Generic[Op]):
         """A body that begins by filling the input's padding."""
         code, sliding, channels = Source(pointer), self.sliding, self.source.channels
         byte = self.op.padding_level + self.zero
-        code.fill("source", sliding.pad_left * channels, byte)
+        code.fill("padded", sliding.pad_left * channels, byte)
         end = (sliding.pad_left + self.source.length) * channels
-        code.fill(plus("source", end), sliding.pad_right * channels, byte)
+        code.fill(plus("padded", end), sliding.pad_right * channels, byte)
         return code
 
 
@@ -178,7 +184,7 @@ class Sweep:
         row = "row" if self._keeps_maximum else "x"
         code.add(f"{row} = {source}", f"y = {target}")
         steps = {row: site.step * site.pool, "y": channels}
-        with code.loop("rows", site.target.length, self.rows_a_pass, **steps):
+        with code.rows(site.target.length, self.rows_a_pass, **steps):
             if self._keeps_maximum:
                 for lane in range(self.rows_a_pass):
                     code.fill(plus("y", lane * channels), width or channels, 0)

@@ -33,10 +33,14 @@ def element(address: str, index: int, size: int = 1) -> str:
     return f"ptr{8 * size}({address})[{index}]"
 
 
-def block_address(block: int) -> str:
-    """The address of a block of weights. Its upper half is 0 on a 32-bit machine."""
-    low, high = (element("uint(directory)", 2 * block + half, size=4) for half in (0, 1))
+def address_at(offset: int) -> str:
+    """The address at that offset in the directory, while `p` points there. Its upper half is 0 in 32 bits."""
+    low, high = (word_at(offset + 4 * half) for half in (0, 1))
     return f"((({high} << 16) << 16) | {low})"
+
+
+def word_at(offset: int) -> str:
+    return element("uint(p)", offset // 4, size=4)
 
 
 class Source:
@@ -46,6 +50,8 @@ class Source:
         self.pointer = pointer
         self.lines: list[str] = []
         self.executed = 0.0
+        self.rows_a_pass = 0
+        """0 unless it computes only the rows asked for."""
         self._instructions = 0
         self._depth = 1
         self._runs = 1.0
@@ -73,15 +79,25 @@ class Source:
         self._depth, self._runs = self._depth - 1, outer
 
     @contextmanager
-    def loop(self, counter: str, count: int, width: int = 1, **steps: int) -> Iterator[None]:
+    def rows(self, length: int, width: int = 1, **steps: int) -> Iterator[None]:
+        """A loop over the rows asked for, of `length`. `source` and `target` then stand at the first."""
+        self.rows_a_pass = width * (length > width)
+        with self.loop("rows", length, width, "asked", **steps):
+            yield
+
+    @contextmanager
+    def loop(
+        self, counter: str, count: int, width: int = 1, given: str = "", /, **steps: int
+    ) -> Iterator[None]:
         """Cover `count` items, `width` a pass, moving each variable in `steps` by its amount for each item.
 
         Where `width` does not divide `count`, the last pass steps back and does some items again.
+        `given` names the real count, which is a multiple of `width` or leaves the same remainder as `count`.
         """
         if count == width:
             yield
             return
-        self.add(f"{counter} = {count}")
+        self.add(f"{counter} = {given or count}")
         with self.block(f"while {counter}:", -(-count // width)):
             yield
             self.add(f"{counter} -= {width}")

@@ -54,6 +54,10 @@ class ToLevels(IntOperator):
         return np.dtype(np.int16 if self.wide else np.int8)
 
     @property
+    def remembers(self) -> bool:
+        return bool(self.relative)
+
+    @property
     def drift(self) -> np.ndarray:
         """How far each channel's center may follow the window."""
         room = FIXED_LIMIT - 1 - self.limit - np.abs(self.center)
@@ -193,3 +197,8 @@ def _fraction_bits(center: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """15 bits across the range, unless the values sit so far from zero that a float32 has fewer to give."""
     finest = np.minimum(15 - np.log2(reach), 22.9 - np.log2(np.abs(center) + reach))
     return np.clip(np.floor(finest), -100, 100).astype(np.int32)
+
+
+def as_int16(raw: np.ndarray) -> np.ndarray:
+    """The nearest that a driver's counts come to these values."""
+    return np.clip(np.rint(raw), ~HIGHEST_SAMPLE, HIGHEST_SAMPLE).astype(np.int16)
