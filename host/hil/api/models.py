@@ -12,6 +12,7 @@ import numpy as np
 from hil.data.dataset import Dataset, Windows
 from hil.data.load import load_dataset
 from hil.data.options import DEFAULT_OPTIONS, DataOptions, Expect
+from hil.data.reading import Reading
 from hil.data.synthetic import vibration_demo
 from hil.errors import InputError
 from hil.files import PathLike, write_files
@@ -21,6 +22,7 @@ from hil.graph.config import CNN1DConfig
 from hil.graph.config_file import load_config, stated_length
 from hil.graph.model import Model
 from hil.graph.task import mean_of_classes, spread_of_targets
+from hil.graph.tensor import HIGHEST_SAMPLE
 from hil.passes.bounds import check_size
 from hil.passes.quantize import quantize
 from hil.passes.ranges import Choice, announce, best_quantized
@@ -32,6 +34,7 @@ log = logging.getLogger("hil")
 
 DEMO_CONFIG = CNN1DConfig(signal_length=64, filters=[16, 32])
 _NOISE_WINDOWS, _JUDGED_WINDOWS = 256, 512
+_NOISE_SOUNDS, _LOUDNESS_CHANGES = 32, 4
 _RECALL_GAIN = 0.02
 """What a second training has to add to the mean recall."""
 
@@ -70,7 +73,18 @@ def load_model(source: PathLike | CNN1DConfig, *, seed: int = 0, data: Dataset |
     count = max(min(_NOISE_WINDOWS, (1 << 22) // graph.input_shape.size), 1)
     # A stream of its own, or the first windows would repeat the weights.
     noise = seeded(seed).spawn(1)[0].standard_normal((count, *graph.input_shape), np.float32)
-    return quantize(graph, noise, trained=False)
+    if not source.front_end:
+        return quantize(graph, noise, trained=False)
+    model = quantize(graph, _made_up_counts(noise[:_NOISE_SOUNDS], seeded(seed)), trained=False)
+    return replace(model, reading=Reading(rate=source.front_end.sample_rate))
+
+
+def _made_up_counts(noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Whole numbers, as a driver gives, whose loudness changes between windows and within each."""
+    count, length, channels = noise.shape
+    octaves = rng.uniform(2, 12, (count, _LOUDNESS_CHANGES, channels)).astype(np.float32)
+    spreads = np.exp2(octaves)[:, np.arange(length) * _LOUDNESS_CHANGES // length]
+    return np.rint(noise * spreads).clip(-HIGHEST_SAMPLE, HIGHEST_SAMPLE)
 
 
 def config_for(data: Dataset, config: PathLike | CNN1DConfig) -> tuple[Dataset, CNN1DConfig]:

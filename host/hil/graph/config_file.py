@@ -7,7 +7,8 @@ from typing import Any
 
 from hil.errors import InputError
 from hil.files import PathLike, read_within
-from hil.graph.config import CNN1DConfig, canonical_keys, check_against_data, whole_number
+from hil.graph.config import CNN1DConfig
+from hil.graph.config_keys import canonical_keys, check_against_data, whole_number
 from hil.graph.size_limits import MAX_CONFIG_BYTES
 
 

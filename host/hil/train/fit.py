@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from hil.data.dataset import Windows
 from hil.errors import InputError
 from hil.graph.cnn import seeded
-from hil.graph.config import CNN1DConfig, check_against_data, whole_number
+from hil.graph.config import CNN1DConfig
+from hil.graph.config_keys import check_against_data, whole_number
 from hil.graph.network import FloatGraph
 from hil.graph.operators import Scale
 from hil.graph.ops.to_levels import Normalise
