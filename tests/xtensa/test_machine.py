@@ -134,6 +134,53 @@ def test_the_single_sum_adds_all_lanes_and_is_signed():
     assert struct.unpack_from("<i", data) == (127 * sum(range(-120, 120, 15)) >> 1,)
 
 
+X = 32767, -32768, 300, -300, 1, -1, 0x1234, 0
+Y = 1, -1, 300, 300, -5, -7, 0x0100, 9
+
+
+def on_halves(*items):
+    """With X in q0 and Y in q1, and 4 in a4 and SAR: what the two then hold."""
+    loads = [("ee.vld.128.ip", register, 2, step) for register, step in enumerate((16, -16))]
+    machine, _ = run(*loads, ("movi", 4, 4), ("ssr", 4), *items, data=struct.pack("<16h", *X, *Y))
+    return machine.vector_unit.halves(0) + machine.vector_unit.halves(1)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (("ee.vadds.s16", 0, 0, 1), (32767, -32768, 600, 0, -4, -8, 0x1334, 9, *Y)),
+        (("ee.vsubs.s16", 0, 1, 0), (-32766, 32767, 0, 600, -6, -6, -0x1134, 9, *Y)),
+        (("ee.vmax.s16", 0, 0, 1), (32767, -1, 300, 300, 1, -1, 0x1234, 9, *Y)),
+        (("ee.vmin.s16", 0, 0, 1), (1, -32768, 300, -300, -5, -7, 0x0100, 0, *Y)),
+        (("ee.vmul.s16", 0, 0, 1), (2047, 2048, 5625, -5625, -1, 0, 0x2340, 0, *Y)),
+        (("ee.vzip.16", 0, 1), tuple(half for pair in zip(X, Y, strict=True) for half in pair)),
+        (("ee.vunzip.16", 0, 1), X[::2] + Y[::2] + X[1::2] + Y[1::2]),
+        (("ee.vldbc.16.ip", 0, 2, 2), (X[0],) * 8 + Y),
+    ],
+)
+def test_sixteen_bit_lanes(line, expected):
+    assert on_halves(line) == expected
+
+
+def test_unzipping_bytes_parts_the_low_ones_from_the_high_ones():
+    parted = struct.pack("<16h", *on_halves(("ee.vunzip.8", 0, 1)))
+    assert list(parted) == [half >> shift & 255 for shift in (0, 8) for half in X + Y]
+
+
+def test_wide_lanes_start_from_a_vector_and_saturate_as_they_are_read():
+    sums = [("ee.ldqa.s16.128.ip", 2, 0), ("ee.vmulas.s16.qacc", 0, 1), ("ee.srcmb.s16.qacc", 0, 4, 0)]
+    assert on_halves(*sums)[:8] == (4095, 0, 5643, -5644, -1, 0, 32767, 0)
+
+
+def test_wide_lanes_are_the_narrow_ones_in_pairs():
+    data = (-2).to_bytes(5, "little", signed=True) + (3 << 20 | 7).to_bytes(11, "little")
+    wide = ("ee.ldqa.s16.128.ip", 3, 0)
+    unit = run(wide, ("ee.ld.qacc_l.l.128.ip", 2, 0), data=data, table=struct.pack("<8h", *Y))[0].vector_unit
+    assert list(unit.wide_lanes) == [-2, 3 << 20 | 7, 0, 300 & ~255, *Y[4:]]
+    square = [("ee.vld.128.ip", 0, 3, 0), ("ee.vsmulas.s8.qacc.ld.incp", 1, 2, 0, 0, 0)]
+    assert run(wide, *square, table=int8(-3, -1, *[0] * 14))[0].vector_unit.lanes[:3] == [-3 + 9, -1 + 3, 0]
+
+
 def unrolled(items):
     return [
         line

@@ -42,20 +42,30 @@ def _load_lanes(half: str, part: str, code: str) -> Op:
     )
 
 
-def _multiply(target: str, bit: str, effect: str, late: tuple[str, ...]) -> tuple[Op, Op]:
+def _multiply(bits: int, target: str, effect: str) -> tuple[Op, Op]:
     """The accumulator is read a stage late as well, so one multiply never waits for another."""
-    fused = f"1111 II UU y 000 u 01{bit} xx YY iiii ssss 111 X"
+    name, narrow, lanes = f"vmulas.s{bits}.{target}", int(bits == 8), int(target == "qacc")
+    fused = f"1111 II UU y 000 u 0{narrow}{lanes} xx YY iiii ssss 111 X"
+    late = _QACC if lanes else ("accx",)
     return (
-        _op(f"vmulas.s8.{target}", f"0001 1010 0 Y {bit} yy xxx 1100 0100", "xy", effect, late=late),
-        _op(
-            f"vmulas.s8.{target}.ld.ip",
-            fused,
-            "usixy",
-            f"{effect}; {_LOAD}",
-            i=signed(6, 16),
-            late=("u", *late),
-        ),
+        _op(name, f"0001 1010 0 Y {lanes} yy xxx 1{narrow}00 0100", "xy", effect, late=late),
+        _op(f"{name}.ld.ip", fused, "usixy", f"{effect}; {_LOAD}", i=signed(6, 16), late=("u", *late)),
     )
+
+
+def _lanewise(name: str, code: str, method: str, more: str = "", **options: Any) -> Op:
+    pattern = f"10 UU 1110 u Y {code[0]} yy xxx {code[1:]} 0100"
+    return _op(name, pattern, "uxy", f"v.{method}({{u}}, {{x}}, {{y}}{more})", **options)
+
+
+def _shuffle(name: str, code: str, method: str) -> Op:
+    """It writes both of its registers."""
+    return _op(name, f"11 YY 1100 y xxx 0011 {code} 0100", "xy", f"v.{method}({{x}}, {{y}})")
+
+
+def _read_out(bits: int, effect: str) -> Op:
+    pattern = f"11 UU 1101 u 111{int(bits == 8)} 0 10 ssss 0100"
+    return _op(f"srcmb.s{bits}.qacc", pattern, "usn", effect, n=_ALWAYS_ZERO, reads=_QACC)
 
 
 VECTOR = (
@@ -71,14 +81,31 @@ VECTOR = (
     ),
     _op("src.q.qup", "11 YY 1100 y xxx 01110 uuu 0100", "uxy", "v.funnel({u}, {x}, {y})"),
     _op("zero.q", "11 UU 1101 u 111 1111 1010 0100", "u", "v.zero({u})"),
-    _op("vmax.s8", "10 UU 1110 u Y 1 yy xxx 0100 0100", "uxy", "v.maximum({u}, {x}, {y})"),
+    _lanewise("vmax.s8", "1 0100", "maximum"),
+    _shuffle("vunzip.8", "1010", "unzip"),
+    # Eight values of 16 bits
+    _op(
+        "vldbc.16.ip",
+        "10 UU 0101 u iiiiiii ssss 0100",
+        "usi",
+        "v.broadcast_half({u}, {s:u})",
+        i=unsigned(7, 2),
+        late=("u",),
+    ),
+    _lanewise("vadds.s16", "0 0110", "add_halves"),
+    _lanewise("vsubs.s16", "1 1101", "subtract_halves"),
+    _lanewise("vmax.s16", "1 0010", "maximum_halves"),
+    _lanewise("vmin.s16", "1 0101", "minimum_halves"),
+    _lanewise("vmul.s16", "1 1000", "multiply_halves", ", {sar}", late=("u",)),
+    _shuffle("vzip.16", "1011", "zip_halves"),
+    _shuffle("vunzip.16", "1000", "unzip_halves"),
     # Sixteen sums of 20 bits
     _op("zero.qacc", "0010 0101 0000 1000 0100 0100", "", "v.zero_lanes()"),
     _load_lanes("l", "l", "0000000"),
     _load_lanes("l", "h", "0101100"),
     _load_lanes("h", "l", "0001100"),
     _load_lanes("h", "h", "0111100"),
-    *_multiply("qacc", "1", "v.multiply_lanes({x}, {y})", _QACC),
+    *_multiply(8, "qacc", "v.multiply_lanes({x}, {y})"),
     _op(
         "vsmulas.s8.qacc.ld.incp",
         "111000 UU y 01 n u NNN xx YY 1100 ssss 111 X",
@@ -88,17 +115,22 @@ VECTOR = (
         result={"s": "{s} + 16"},
         late=("u", *_QACC),
     ),
+    _read_out(8, "v.shift_lanes({u}, {s} & 31)"),
+    # The same bits as eight sums of 40
     _op(
-        "srcmb.s8.qacc",
-        "11 UU 1101 u 1111 0 10 ssss 0100",
-        "usn",
-        "v.shift_lanes({u}, {s} & 31)",
-        n=_ALWAYS_ZERO,
-        reads=_QACC,
+        "ldqa.s16.128.ip",
+        "0 I 0000010 iiiiiii ssss 0100",
+        "si",
+        "v.load_wide_lanes({s:u})",
+        i=signed(8, 16),
+        late=_QACC,
     ),
+    *_multiply(16, "qacc", "v.multiply_wide_lanes({x}, {y})"),
+    _read_out(16, "v.shift_wide_lanes({u}, {s} & 63)"),
     # One sum of 40 bits
     _op("zero.accx", "0010 0101 0000 1000 0000 0100", "", "v.zero_sum()"),
-    *_multiply("accx", "0", "v.multiply_and_sum({x}, {y})", ("accx",)),
+    *_multiply(8, "accx", "v.multiply_and_sum({x}, {y})"),
+    *_multiply(16, "accx", "v.multiply_and_sum_halves({x}, {y})"),
     _op(
         "srs.accx",
         "0111 1110 0 0 01 rrrr ssss 0100",

@@ -30,7 +30,7 @@ def check(model):
                 body = [each.op for at, each in listing.items() if offset < at < instruction.target(offset)]
                 assert {op.flow.name for op in body} == {"NEXT"}
         for one, following in pairwise(names):
-            assert not ("mulas" in one and following == "ee.srcmb.s8.qacc")
+            assert not ("mulas" in one and "srcmb" in following)
             assert not ("accx" in one and "accx" in following)
 
 
