@@ -24,6 +24,7 @@ _input = None
 _input_bytes = None
 _plan = None
 _found_hz = None
+_variables = {"__name__": "__main__", "model": None}
 
 
 def clock(_: bytes, hz: int) -> None:
@@ -51,7 +52,7 @@ def load(_: bytes, folder: "str | None", name: str, input_bytes: int) -> str:
     if folder:
         sys.path.insert(0, folder)
     try:
-        _module = __import__(name)
+        _module = _variables["model"] = __import__(name)
     finally:
         sys.path[:] = path
     _input = array("f", range((input_bytes + 3) // 4))
@@ -126,9 +127,12 @@ def inspect(_: bytes) -> list:
     return [[_module._address(memory) for memory in _module._guarded], _module._damaged()]
 
 
-def execute(source: bytes) -> bytes:
-    "Run a snippet, which sees the loaded module as `model`, and return what it printed."
-    printed = io.StringIO()
+def extend(source: bytes) -> None:
+    "Add commands that few connections need, and that would otherwise take every model's RAM."
+    exec(source, globals())
+
+
+def _printing_to(printed: object, function: object, *arguments: object) -> object:
     show = print
 
     def capture(*values: object, **options: object) -> None:
@@ -137,7 +141,13 @@ def execute(source: bytes) -> bytes:
 
     builtins.print = capture
     try:
-        exec(source, {"__name__": "__main__", "model": _module})
+        return function(*arguments)
     finally:
         builtins.print = show
+
+
+def execute(source: bytes) -> bytes:
+    "Run a snippet, which sees the loaded module as `model`, and return what it printed."
+    printed = io.StringIO()
+    _printing_to(printed, exec, source, _variables)
     return printed.getvalue().encode()

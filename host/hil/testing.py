@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pytest
@@ -29,8 +29,9 @@ from hil.graph.model import Model
 from hil.printable import printable
 from hil.progress import silent
 from hil.render.text import duration, target_line
-from hil.targets.base import Target
+from hil.targets.base import CALL_SECONDS, Target
 from hil.targets.connect import connect
+from hil.targets.uploaded import Kernel, KernelError, Unsupported, Uploaded
 from hil.verify import deadline, timing, vectors
 from hil.verify.comparison import Comparison
 from hil.verify.driver import Driver
@@ -82,8 +83,13 @@ class Device:
         found = model.task.answers(model.real(np.atleast_2d(scores)))
         return found[0] if scores.ndim == 1 else found
 
+    def upload(self, path: PathLike, timeout: float = CALL_SECONDS) -> Uploaded:
+        """The functions of your own MicroPython file. One that the target can't run skips the test."""
+        __tracebackhide__ = True
+        return self._target.upload(path, timeout, on_error=self._note)
+
     def execute(self, source: str) -> str:
-        """Run MicroPython, which sees the loaded module as `model`, and return what it printed."""
+        """Run MicroPython, which sees `model` and this test's variables, and return what it printed."""
         __tracebackhide__ = True
         if not self.info.runs_python:
             pytest.skip("the cycle model runs no Python: give --hil-sim or --hil-port=PORT")
@@ -122,17 +128,46 @@ class Device:
                 f"  reference scores: {comparison.wanted[first.vector]}"
             )
 
+    @overload
+    def assert_latency(self, budget: str, function: Kernel, /, *arguments: object) -> None: ...
+
+    @overload
     def assert_latency(
         self, budget: str, windows: ArrayLike | None = None, layout: Layout | None = None
-    ) -> None:
+    ) -> None: ...
+
+    def assert_latency(self, budget: str, *arguments: Any, **keywords: Any) -> None:
         """`predict` takes at most `budget`, as in "2ms", on every window; by default on generated ones.
 
-        That is measured on a board, and otherwise modelled.
+        Given an uploaded function and its arguments, that call does. Either is measured on a board, and
+        otherwise modelled.
         """
         __tracebackhide__ = True
         if not isinstance(budget, str):
             raise InputError(f'Give the budget with its unit, as in "2ms", not {budget!r}.')
-        limit = parse_latency(budget)
+        if arguments and isinstance(arguments[0], Kernel):
+            self._assert_call_within(parse_latency(budget), *arguments, **keywords)
+        elif arguments and callable(arguments[0]):
+            raise InputError(
+                "assert_latency times a function of hil_target.upload(path), not one of the PC's."
+            )
+        else:
+            self._assert_predict_within(parse_latency(budget), *arguments, **keywords)
+
+    def _assert_call_within(self, limit: float, function: Kernel, *arguments: object) -> None:
+        __tracebackhide__ = True
+        latency = function.latency(*arguments, for_chip=True).at_clock(self._freq_mhz)
+        found = speed.Speed(
+            latency.basis, latency.microseconds, speed.spread_of(latency.repeats), latency.method
+        )
+        check = budget_check(found, limit)
+        if not check.passed:
+            raise AssertionError(f"{function.__name__} is over budget: {check.detail}")
+
+    def _assert_predict_within(
+        self, limit: float, windows: ArrayLike | None = None, layout: Layout | None = None
+    ) -> None:
+        __tracebackhide__ = True
         given = (
             vectors.generated(self._driver.model, _GENERATED_WINDOWS, seed=0).x
             if windows is None
@@ -180,9 +215,15 @@ class Device:
     def _watched(self) -> Iterator[None]:
         try:
             yield
-        except DeviceError:
-            self.failed = True
+        except DeviceError as error:
+            self._note(error)
             raise
+
+    def _note(self, error: HilError) -> None:
+        __tracebackhide__ = True
+        if isinstance(error, Unsupported):
+            pytest.skip(str(error))
+        self.failed |= isinstance(error, DeviceError) and not isinstance(error, KernelError)
 
     def _batch(self, windows: ArrayLike, layout: Layout | None) -> tuple[np.ndarray, bool]:
         """`(N, T, C)`, and whether one bare window was given."""
@@ -242,6 +283,8 @@ class Connections:
         yield device
         if device.failed:
             self._open.pop(kind).close()
+        else:
+            self._open[kind].unload()
 
     def close(self) -> None:
         with ExitStack() as closing:

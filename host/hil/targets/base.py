@@ -1,16 +1,24 @@
 """The one interface to a board, the simulator and the cycle model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from hil.errors import DeviceError, InputError
+from hil.files import PathLike
 from hil.program import Call, Program, Span
 from hil.progress import Progress, silent
 from hil.targets.info import Event, Placed, TargetInfo
 from hil.xtensa.ram import Ram
+
+if TYPE_CHECKING:
+    from hil.targets.uploaded import Importer, OnError, Uploaded
+    from hil.targets.user_source import UserSource
+
+CALL_SECONDS = 10
 
 
 class PanicError(DeviceError):
@@ -91,7 +99,31 @@ class Target(ABC):
 
     @abstractmethod
     def execute(self, source: str) -> str:
-        """Run a snippet of MicroPython and return what it printed."""
+        """Run a snippet of MicroPython and return what it printed. Its variables stay for the next."""
+
+    def upload(
+        self, path: PathLike, timeout: float = CALL_SECONDS, *, on_error: "OnError" = lambda error: None
+    ) -> "Uploaded":
+        """Import a user's MicroPython file, and give its functions. A call has `timeout` seconds to end.
+
+        `on_error` sees each error of the upload or of a call before it is raised.
+        """
+        # Most connections never need these, and they bring the whole cycle model with them.
+        from hil.targets.uploaded import Uploaded, reported
+        from hil.targets.user_source import UserSource
+
+        __tracebackhide__ = True
+        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            raise InputError(f"upload's timeout must be a positive number of seconds, not {timeout!r}.")
+        return Uploaded(reported(lambda: self._importer(UserSource(path), timeout), on_error), on_error)
+
+    @abstractmethod
+    def _importer(self, source: "UserSource", seconds: float) -> "Importer":
+        """Import the module."""
+
+    def unload(self) -> None:
+        """Forget the program, and the variables of `execute`."""
+        self.program = None
 
     @abstractmethod
     def close(self) -> None:

@@ -11,7 +11,9 @@ from hil.errors import InputError
 from hil.program import DIRECTORY, ESP32S3, Call, Program, Span
 from hil.progress import Progress, silent
 from hil.targets.base import Inspection, Returned, Step, Stopped, Target, Timed
+from hil.targets.emu_importer import EmuImporter
 from hil.targets.info import CYCLE_MODEL
+from hil.targets.user_source import UserSource
 from hil.xtensa.abi import small_int
 from hil.xtensa.helpers import Firmware
 from hil.xtensa.machine import Cost
@@ -132,5 +134,8 @@ class Emu(Target):
     def execute(self, source: str) -> str:
         raise InputError("The cycle model runs machine code only, not Python. Use a board or --sim for this.")
 
+    def _importer(self, source: UserSource, seconds: float) -> EmuImporter:
+        return EmuImporter(source, seconds, self._mhz)
+
     def close(self) -> None:
-        self.program = None
+        self.unload()

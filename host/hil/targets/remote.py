@@ -5,7 +5,7 @@ import functools
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from hil.targets.session import Session
 from hil.xtensa.ram import shortage
 from hil.xtensa.stock import ADDRESSES
 
+if TYPE_CHECKING:
+    from hil.targets.uploaded import Importer
+    from hil.targets.user_source import UserSource
+
 T = TypeVar("T")
 
 _MARGIN = 4
@@ -30,6 +34,10 @@ _BATCH_SECONDS = 2
 _SNIPPET_SECONDS = 60
 _CYCLE_LIMIT_US = 2_000_000
 """The cycle counter's ticks_diff holds for 2.2 s at 240 MHz."""
+_VARIABLES_LOST = (
+    "The interpreter has restarted since the last snippet, and lost its variables. "
+    "Loading a model does that, so load it first."
+)
 
 
 class _Batch(NamedTuple):
@@ -49,6 +57,7 @@ class RemoteTarget(Target):
         self._stored: tuple[Channel, np.dtype, bytes] | None = None
         self._planned: tuple[Channel, list] | None = None
         self._reached: tuple[Channel, object, int] | None = None
+        self._executed_on: Channel | None = None
         self._pushing = False
         if info.arch is None:
             logging.getLogger("hil").info(
@@ -61,7 +70,8 @@ class RemoteTarget(Target):
         return self.session.retries
 
     def load(self, program: Program, progress: Progress = silent) -> None:
-        self.unload()
+        self.program = None
+        self._free()
         self.check_loadable(program)
         self.push(program, progress)
         self.session.run(lambda channel: self._import(channel, program))
@@ -80,9 +90,18 @@ class RemoteTarget(Target):
 
     def unload(self) -> None:
         """Start afresh if anything may hold machine code, which only a restart of the interpreter frees."""
-        self.program = None
+        super().unload()
+        self._executed_on = None
+        self._free()
+
+    def _free(self) -> None:
         if self._used is self.session.channel:
             self.session.restart()
+
+    def claim(self, channel: Channel) -> bool:
+        """Note that the interpreter is no longer fresh, and return whether it was."""
+        fresh, self._used = self._used is not channel, channel
+        return fresh
 
     def push(self, program: Program, progress: Progress) -> None:
         self._pushing = True
@@ -94,7 +113,7 @@ class RemoteTarget(Target):
 
     def import_module(self, channel: Channel, program: Program, folder: str | None, name: str) -> str:
         """Import `program` by a module name, and return the file that the device found for it."""
-        self._used = channel
+        self.claim(channel)
         seconds = read_seconds(program) + 8 * _MARGIN * program.expected_seconds
         try:
             return channel.call("load", folder, name, program.input_bytes, seconds=seconds)
@@ -185,7 +204,7 @@ class RemoteTarget(Target):
                 with self._explaining_memory():
                     results = np.frombuffer(reply.result(), reply_row)
                 self.session.advance()
-                yield from map(Timed, self._microseconds(results["clocks"]), map(bytes, results["content"]))
+                yield from map(Timed, self.microseconds(results["clocks"]), map(bytes, results["content"]))
             if failure:
                 raise failure
 
@@ -206,7 +225,7 @@ class RemoteTarget(Target):
             "stream", count, batch.dtype.char, length, data=data, seconds=seconds, steps=count
         )
 
-    def _microseconds(self, readings: np.ndarray) -> list[list[float]]:
+    def microseconds(self, readings: np.ndarray) -> list[list[float]]:
         """From pairs of the two clocks' readings: the cycle counter where it is sound."""
         coarse, cycles = readings[..., 0], readings[..., 1]
         firmware = self.session.firmware
@@ -254,10 +273,21 @@ class RemoteTarget(Target):
         """The snippet sees the loaded module as `model`, and has a minute beyond the timeout to finish."""
 
         def run(channel: Channel) -> bytes:
-            self._used = channel
-            return channel.call("execute", data=source.encode(), seconds=_SNIPPET_SECONDS)
+            self.claim(channel)
+            restarted, self._executed_on = self._executed_on not in (None, channel), channel
+            try:
+                return channel.call("execute", data=source.encode(), seconds=_SNIPPET_SECONDS)
+            except RemoteError as error:
+                if restarted and error.summary.startswith("NameError"):
+                    error.add_note(_VARIABLES_LOST)
+                raise
 
         return self.session.run(self._with_program(run)).decode(errors="replace")
+
+    def _importer(self, source: "UserSource", seconds: float) -> "Importer":
+        from hil.targets.remote_importer import RemoteImporter, SimImporter
+
+        return (RemoteImporter if self.info.measures else SimImporter)(self, source, seconds)
 
     def close(self) -> None:
         try:

@@ -14,8 +14,12 @@ class Helper(IntEnum):
     SWAP_GLOBALS = 5
     LOAD_GLOBAL = 7
     LOAD_ATTRIBUTE = 9
+    STORE_GLOBAL = 13
+    SUBSCRIPT = 15
     IS_TRUE = 16
+    UNARY_OP = 17
     BINARY_OP = 18
+    NEW_TUPLE = 19
     CALL = 27
     NLR_PUSH = 32
     NLR_POP = 33

@@ -52,9 +52,11 @@ class _Check:
         self.low, self.high = min(self.low, offset), max(self.high, offset + size - 1)
         self.alignment = max(self.alignment, size)
 
-    def finish(self) -> None:
+    def finish(self, top: int | None) -> None:
         ends = [f"{{0}}+{offset}" if offset else "{0}" for offset in (self.low, self.high)]
         mapped = " and ".join(f"{'W' if self.store else 'R'}[{end}]" for end in dict.fromkeys(ends))
+        if top:
+            mapped = f"{ends[1]}<{top} and {mapped}"
         skewed = f" or {{0}}&{self.alignment - 1}" if self.alignment > 1 else ""
         self.statement.template = f"if not({mapped}){skewed}:refuse({','.join(ends)},{self.store})"
 
@@ -77,7 +79,9 @@ def _constant(number: int) -> Value:
 
 
 class Block:
-    def __init__(self) -> None:
+    def __init__(self, top: int | None = None) -> None:
+        """Without the memory's `top`, an access above it is an `IndexError`, which saves a comparison."""
+        self._top = top
         self._steps: list[Value] = []
         self._statements: set[Value] = set()
         self._cells: dict[int, Value] = {}
@@ -113,7 +117,7 @@ class Block:
     def source(self, taken: object, onward: object) -> str:
         """A function of the frame that returns `taken` if the block's branch is, and otherwise `onward`."""
         for check in self._checks.values():
-            check.finish()
+            check.finish(self._top)
         # One assignment writes every changed cell, so that all right-hand sides see the frame as it was.
         cells = sorted(self._changed)
         targets, inputs = [f"r[{cell}]" for cell in cells], [self._cells[cell] for cell in cells]

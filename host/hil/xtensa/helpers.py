@@ -12,8 +12,8 @@ from hil.xtensa import abi
 from hil.xtensa.abi import Helper, small_int
 from hil.xtensa.isa import WORD
 from hil.xtensa.machine import Cost, Frame, Machine
-from hil.xtensa.memory import Buffer, Fault, Memory
-from hil.xtensa.mpy import ConstantKind, read_module
+from hil.xtensa.memory import Buffer, Fault, Memory, Unmodelled
+from hil.xtensa.mpy import Constant, ConstantKind, read_module
 
 # These are estimates from the helpers' C source, not measurements.
 PYTHON_CALL = Cost(350, 500)
@@ -23,7 +23,11 @@ HELPER_COSTS = {
     Helper.TO_OBJECT: Cost(20, 35),
     Helper.SWAP_GLOBALS: Cost(35, 55),
     Helper.LOAD_GLOBAL: Cost(55, 85),
+    Helper.STORE_GLOBAL: Cost(55, 85),
+    Helper.SUBSCRIPT: Cost(90, 140),
     Helper.IS_TRUE: Cost(8, 15),
+    Helper.UNARY_OP: Cost(15, 25),
+    Helper.NEW_TUPLE: Cost(200, 300),
     Helper.BINARY_OP: Cost(15, 25),
     Helper.CALL: Cost(55, 90),
     Helper.NLR_PUSH: Cost(25, 40),
@@ -39,11 +43,10 @@ BUILT_IN_LOOKUP = Cost(70, 100)
 BUILT_IN_CALL = Cost(35, 55)
 
 _HELPER_BASE = 0x4200_0000
-_MOST_ARGUMENTS = 16
+MOST_ARGUMENTS = 64
 _IS = 7
 _OWN_NAMES = 1000
 """Numbers for the module's own names start here, past the built-in ones."""
-_ITEM_BYTES = {"B": 1, "b": 1, "h": 2, "i": 4, "f": 4}
 
 
 class Raised(Fault):
@@ -51,9 +54,12 @@ class Raised(Fault):
 
 
 @dataclass(frozen=True)
-class _Array:
+class Array:
     buffer: Buffer
     typecode: str
+
+    def __len__(self) -> int:
+        return self.buffer.size // struct.calcsize(self.typecode)
 
 
 @dataclass(frozen=True)
@@ -64,17 +70,25 @@ class _Function:
 class Firmware:
     """Objects are 32-bit words, as on the chip."""
 
-    def __init__(self, mpy: bytes, function_names: Sequence[str], data_bytes: int, arrays: int = 0) -> None:
+    def __init__(
+        self,
+        mpy: bytes,
+        function_names: Sequence[str],
+        data_bytes: int,
+        arrays: int = 0,
+        *,
+        sparse: bool = False,
+    ) -> None:
         """Load a module, and leave room for `data_bytes` in that many arrays and a few more."""
         module = read_module(mpy)
         tables = 4 * (len(module.names) + len(module.constants))
-        self.memory = Memory(data_bytes + tables, buffers=len(function_names) + arrays + 32)
+        self.memory = Memory(data_bytes + tables, buffers=len(function_names) + arrays + 32, sparse=sparse)
         self.machine = Machine(self.memory)
         self._objects: dict[int, object] = {}
         numbers = [name if isinstance(name, int) else _OWN_NAMES + at for at, name in enumerate(module.names)]
         self._names = dict(zip(numbers, map(str, module.names), strict=True))
         self._names |= {number: name for name, number in abi.BUILT_IN_NAMES.items()}
-        self._arguments = self.memory.allocate("the arguments", bytes(4 * _MOST_ARGUMENTS), writable=False)
+        self._arguments = self.memory.allocate("the arguments", bytes(4 * MOST_ARGUMENTS), writable=False)
         self._in_module = False
         self.none, self._false, self._true = (self.new(name) for name in ("None", "False", "True"))
 
@@ -82,8 +96,8 @@ class Firmware:
         self.machine.helpers = {address: partial(self._help, index) for index, address in enumerate(entries)}
         table = self._words("the function table", self.none, self._false, self._true, *entries[3:])
         constants = [
-            table if kind is ConstantKind.FUNCTION_TABLE else self.new(data.decode(errors="replace"))
-            for kind, data, _ in module.constants
+            table if each.kind is ConstantKind.FUNCTION_TABLE else self._constant(each)
+            for each in module.constants
         ]
         packed = struct.pack(f"<{len(numbers)}H", *numbers)
         names = self.memory.allocate("the name table", packed, writable=False).address
@@ -115,9 +129,9 @@ class Firmware:
 
     def array(self, buffer: Buffer, typecode: str = "B") -> int:
         """An array over `buffer`, or with typecode B a memoryview."""
-        count = buffer.size // _ITEM_BYTES[typecode]
-        word = self._words(f"the head of {buffer.name}", 0, ord(typecode), count, buffer.address)
-        self._objects[word] = _Array(buffer, typecode)
+        array = Array(buffer, typecode)
+        word = self._words(f"the head of {buffer.name}", 0, ord(typecode), len(array), buffer.address)
+        self._objects[word] = array
         return word
 
     def call_from_python(self, function: int, *arguments: int, cycle_limit: int) -> int:
@@ -138,10 +152,13 @@ class Firmware:
         return self.machine.call(callee.address, function, len(arguments), 0, self._arguments.address)
 
     def integer(self, word: int) -> int:
-        value = _signed(word) >> 1 if word & 1 else self._objects.get(word)
+        value = signed_word(word) >> 1 if word & 1 else self._objects.get(word)
         if not isinstance(value, int):
             raise Raised(f"TypeError: can't convert {self._describe(word)} to int")
         return value
+
+    def _constant(self, constant: Constant) -> int:
+        return self.new(constant.data.decode(errors="replace"))
 
     def _words(self, name: str, *words: int) -> int:
         return self.memory.allocate(name, struct.pack(f"<{len(words)}I", *words), writable=False).address
@@ -149,7 +166,7 @@ class Firmware:
     def _describe(self, word: int) -> str:
         value = self._objects.get(word)
         return (
-            value.buffer.name if isinstance(value, _Array) else value if isinstance(value, str) else hex(word)
+            value.buffer.name if isinstance(value, Array) else value if isinstance(value, str) else hex(word)
         )
 
     def _box(self, value: int) -> int:
@@ -157,13 +174,13 @@ class Firmware:
 
     def _length(self, word: int) -> int:
         array = self._objects.get(word)
-        if not isinstance(array, _Array):
+        if not isinstance(array, Array):
             raise Raised(f"TypeError: {self._describe(word)} has no len()")
-        return small_int(array.buffer.size // _ITEM_BYTES[array.typecode])
+        return small_int(len(array))
 
     def _type(self, word: int) -> int:
         array = self._objects.get(word)
-        return self.globals["array"] if isinstance(array, _Array) and array.typecode != "B" else self.none
+        return self.globals["array"] if isinstance(array, Array) and array.typecode != "B" else self.none
 
     def _exception(self, name: str, message: int) -> int:
         return self.new(f"{name}: {self._describe(message)}")
@@ -189,8 +206,8 @@ class Firmware:
                 return first not in (self.none, self._false, small_int(0))
             case Helper.BINARY_OP if first == _IS:
                 return self._true if second == third else self._false
-            case Helper.CALL if second <= _MOST_ARGUMENTS:
-                if first in self.built_in.values():
+            case Helper.CALL if second <= MOST_ARGUMENTS:
+                if first in self._built_in.values():
                     self.machine.charge(BUILT_IN_CALL)
                 return self.call(first, *frame[self.machine.slots(frame, third, second)])
             case Helper.NLR_PUSH | Helper.NLR_POP | Helper.SETJMP:
@@ -204,13 +221,14 @@ class Firmware:
             case Helper.FLOOR_DIVIDE | Helper.MODULO:
                 if not second:
                     raise Fault("a division by zero")
-                return divmod(_signed(first), _signed(second))[index == Helper.MODULO]
+                dividend, divisor = signed_word(first), signed_word(second)
+                return dividend % divisor if index == Helper.MODULO else _floor_divide(dividend, divisor)
             case Helper.NEW_STR:
                 words = frame[self.machine.slots(frame, first, -(-second // 4))]
                 return self.new(struct.pack(f"<{len(words)}I", *words)[:second].decode())
             case Helper.GET_BUFFER:
                 return self._get_buffer(first, frame, self.machine.slots(frame, second, 3), third)
-        raise Fault(f"a call of the firmware's helper {index} in a way that is not modelled")
+        raise Unmodelled(f"a call of the firmware's helper {index} in a way that is not modelled")
 
     def _from_object(self, word: int, kind: int) -> int:
         if kind == abi.OBJECT:
@@ -219,7 +237,7 @@ class Firmware:
             return word not in (self.none, self._false, small_int(0))
         if kind > abi.UINT:
             self.machine.charge(HELPER_COSTS[Helper.GET_BUFFER])
-            if isinstance(array := self._objects.get(word), _Array):
+            if isinstance(array := self._objects.get(word), Array):
                 return array.buffer.address
         return self.integer(word)
 
@@ -228,7 +246,7 @@ class Firmware:
             return value
         if kind == abi.BOOL:
             return self._true if value else self._false
-        return self._box(_signed(value) if kind == abi.INT else value)
+        return self._box(signed_word(value) if kind == abi.INT else value)
 
     def _load_global(self, number: int) -> int:
         name = self._names.get(number, str(number))
@@ -242,11 +260,18 @@ class Firmware:
 
     def _get_buffer(self, word: int, frame: Frame, result: slice, flags: int) -> bool:
         array = self._objects.get(word)
-        if isinstance(array, _Array) and (array.buffer.writable or not flags & abi.BUFFER_WRITE):
+        if isinstance(array, Array) and (array.buffer.writable or not flags & abi.BUFFER_WRITE):
             frame[result] = array.buffer.address, array.buffer.size, ord(array.typecode)
             return True
         return False
 
 
-def _signed(word: int) -> int:
+def _floor_divide(dividend: int, divisor: int) -> int:
+    """The firmware moves the dividend so that C's division rounds down, and that can overflow."""
+    if (dividend < 0) != (divisor < 0):
+        dividend = signed_word(dividend - divisor + (1 if divisor > 0 else -1))
+    return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)
+
+
+def signed_word(word: int) -> int:
     return (word + (1 << 31) & WORD) - (1 << 31)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from hil.xtensa.block import FIRST_SLOT, SPECIAL, Block
 from hil.xtensa.instruction_table import decode
 from hil.xtensa.isa import STACK_POINTER, STALL_CYCLES, TAKEN_BRANCH_CYCLES, TICKS, WORD, Flow, Instruction
-from hil.xtensa.memory import Code, Fault, Memory
+from hil.xtensa.memory import Code, Fault, Memory, Unmodelled
 from hil.xtensa.vector_unit import VectorUnit
 
 STACK_TOP = 0x3FCF_0000
@@ -26,6 +26,10 @@ Helper = Callable[[Frame], int]
 """Stands in for a C function. It gets the caller's frame, where the arguments start at register 10."""
 
 
+class Endless(Fault):
+    """The code was still running at its limit."""
+
+
 class Cost(NamedTuple):
     instructions: int
     cycles: float
@@ -36,6 +40,8 @@ class Machine:
         self.memory = memory
         self.vector_unit = VectorUnit(memory)
         self.helpers: dict[int, Helper] = {}
+        self.extension: Callable[[], int] = lambda: 0
+        """Asked at the cycle limit for how many more cycles the code may run."""
         self._blocks: dict[int, Callable[[Frame], tuple[int, int]]] = {}
         self._loop_starts: dict[int, int] = {}
         self._frame_bytes: dict[int, int] = {}
@@ -75,7 +81,11 @@ class Machine:
                 continue
             callee = frame[SPECIAL["callee"]]
             helper = self.helpers.get(callee)
-            result = helper(frame) if helper else self.call(callee, *frame[10:16])
+            try:
+                result = helper(frame) if helper else self.call(callee, *frame[10:16])
+            except Fault as fault:
+                fault.address = fault.address or address
+                raise
             frame[8:16] = JUNK, JUNK, result & WORD, JUNK, JUNK, JUNK, JUNK, JUNK
         self._stack = stack
         return frame[2]
@@ -91,7 +101,7 @@ class Machine:
     def _enter(self, frame: Frame, size: int) -> None:
         self._stack -= size
         if self._stack < STACK_TOP - STACK_BYTES:
-            raise Fault(f"a stack deeper than {STACK_BYTES} bytes")
+            raise Unmodelled(f"a stack deeper than {STACK_BYTES} bytes")
         frame[STACK_POINTER] = self._stack
         frame += [JUNK] * ((size - _SPILL_BYTES) // 4)
 
@@ -105,11 +115,14 @@ class Machine:
                 address, cost = blocks[address](frame)
                 count += cost
                 if count > limit:
-                    raise Fault(f"no end after {limit // _TICK // TICKS:,} cycles")
+                    limit = self._limit = limit + _cycles(self.extension())
+                    if count > limit:
+                        raise Endless(f"no end after {limit // _TICK // TICKS:,} cycles")
         except IndexError:
             raise Fault(f"an access outside all buffers and the stack frame{self._near(address)}") from None
         except Fault as fault:
-            raise Fault(f"{fault}{self._near(address)}") from None
+            fault.args, fault.address = (f"{fault}{self._near(address)}",), address & WORD
+            raise
         self._count = count
         return address
 
@@ -119,7 +132,7 @@ class Machine:
 
     def _translate(self, address: int) -> Callable[[Frame], tuple[int, int]]:
         code = self.memory.code_at(address)
-        block, cost, previous = Block(), 0, None
+        block, cost, previous = Block(len(self.memory.bytes) if self.memory.sparse else None), 0, None
         while True:
             instruction = _fetch(code, address)
             op = instruction.op
@@ -177,7 +190,9 @@ def _fetch(code: Code, address: int) -> Instruction:
         raise Fault("a jump out of the function")
     instruction = decode(code.data, offset)
     if instruction is None:
-        raise Fault(f"an unknown instruction ({code.data[offset : offset + 4].hex(' ')}) at byte {offset}")
+        raise Unmodelled(
+            f"an unknown instruction ({code.data[offset : offset + 4].hex(' ')}) at byte {offset}"
+        )
     return instruction
 
 

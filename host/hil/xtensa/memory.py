@@ -1,7 +1,8 @@
 """The modelled address space: buffers with wide gaps between them, and code that only runs."""
 
 import bisect
-from typing import NamedTuple, NoReturn
+import mmap
+from typing import Any, NamedTuple, NoReturn
 
 CODE_BASE = 0x4037_8000
 _GAP = 4096
@@ -10,6 +11,24 @@ _GAP = 4096
 
 class Fault(Exception):
     """Code did something that would crash the chip or corrupt its memory, or that is not modelled."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.address: int | None = None
+        """Of the code that was running: the start of a block, or the end of a call."""
+
+
+class Unmodelled(Fault):
+    """The chip may well run the code, but the model can't say to what effect."""
+
+
+class BadAccess(Fault):
+    """A load or a store outside all buffers, or a store to a read-only one."""
+
+    def __init__(self, cause: str, first: int, last: int, store: bool) -> None:
+        super().__init__(cause)
+        self.first, self.last, self.store = first, last, store
 
 
 class Buffer(NamedTuple):
@@ -26,21 +45,27 @@ class Code(NamedTuple):
 
 
 class Memory:
-    def __init__(self, capacity: int, buffers: int) -> None:
-        """Make room for `capacity` bytes in that many buffers."""
+    def __init__(self, capacity: int, buffers: int, *, sparse: bool = False) -> None:
+        """Make room for `capacity` bytes in that many buffers.
+
+        A `sparse` memory is mostly margins, which cost the PC nothing, and tells where any access went.
+        """
+        self.sparse = sparse
         size = (capacity + (buffers + 1) * 2 * _GAP) & ~15
-        self.bytes = bytearray(size)
+        zeros: list[Any] = [mmap.mmap(-1, size) if sparse else bytearray(size) for _ in range(3)]
+        self.bytes, self.readable, self.writable = zeros
         self.halves = memoryview(self.bytes).cast("H")
         self.words = memoryview(self.bytes).cast("I")
-        self.readable = bytearray(size)
-        self.writable = bytearray(size)
+        self._end = 0
         self._buffers: list[Buffer] = []
         self._code: list[Code] = []
 
-    def allocate(self, name: str, content: bytes, *, writable: bool = True, skew: int = 0) -> Buffer:
-        """Map a buffer `skew` bytes past a 16-byte boundary."""
-        end = self._buffers[-1].address + self._buffers[-1].size if self._buffers else 0
-        buffer = Buffer(name, (end + _GAP + 15 & ~15) + skew, len(content), writable)
+    def allocate(
+        self, name: str, content: bytes, *, writable: bool = True, skew: int = 0, margin: int = 0
+    ) -> Buffer:
+        """Map a buffer `skew` bytes past a 16-byte boundary, with `margin` more bytes free at each end."""
+        buffer = Buffer(name, (self._end + margin + _GAP + 15 & ~15) + skew, len(content), writable)
+        self._end = buffer.address + buffer.size + margin
         span = slice(buffer.address, buffer.address + buffer.size)
         self.bytes[span] = content
         self.readable[span] = b"\1" * buffer.size
@@ -72,7 +97,7 @@ class Memory:
         start, end = first - buffer.address, last - buffer.address
         where = f"bytes {start} to {end} of {buffer.name}"
         if start < 0 or end >= buffer.size:
-            raise Fault(f"{action} {where}, which has {buffer.size} bytes")
+            raise BadAccess(f"{action} {where}, which has {buffer.size} bytes", first, last, store)
         if store and not buffer.writable:
-            raise Fault(f"{action} {where}, which is read-only")
-        raise Fault(f"{action} {where} that is not aligned to its size")
+            raise BadAccess(f"{action} {where}, which is read-only", first, last, store)
+        raise Unmodelled(f"{action} {where} that is not aligned to its size")

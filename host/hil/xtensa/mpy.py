@@ -53,6 +53,8 @@ class Module:
     constants: list[Constant]
     functions: list[_Function]
     """The top-level viper functions, in order of definition."""
+    viper_code: list[bytes]
+    """That of every viper function, methods and inner functions too."""
 
 
 class _Reader(io.BytesIO):
@@ -115,7 +117,15 @@ def read_module(mpy: bytes) -> Module:
     name_count, constant_count = reader.number(), reader.number()
     names = [reader.qstr() for _ in range(name_count)]
     constants = [reader.constant() for _ in range(constant_count)]
-    return Module(names, constants, [child for child in reader.function().children if child.kind == _VIPER])
+    top = reader.function()
+    return Module(
+        names, constants, [child for child in top.children if child.kind == _VIPER], _viper_code(top)
+    )
+
+
+def _viper_code(function: _Function) -> list[bytes]:
+    own = [function.code] if function.kind == _VIPER else []
+    return own + [code for child in function.children for code in _viper_code(child)]
 
 
 def native_functions(mpy: bytes) -> list[bytes]:
