@@ -249,6 +249,12 @@ def test_a_latency_says_where_it_comes_from(hil_target, mine):
     assert not out.any()
 
 
+def test_a_function_without_arguments_is_timed(hil_target, write):
+    nothing = hil_target.upload(write("@micropython.viper\ndef nothing():\n    pass")).nothing
+    assert nothing() is None
+    assert nothing.latency().basis == hil_target.info.basis
+
+
 def test_a_model_and_two_modules_share_a_test(hil_target, write, mine):
     assert mine.accumulate(5)[1] == 5
     model = hil_target.load(hil.CNN1DConfig(signal_length=8, filters=[4], fc_units=0))
@@ -265,3 +271,12 @@ def test_execute_keeps_variables_within_a_test_only(hil_target, write, turn):
     hil_target.execute(f"kept = {turn}\ndef twice(): return 2 * kept")
     hil_target.upload(write(KERNELS)).multiply(2, 3)
     assert hil_target.execute("print(twice())") == f"{2 * turn}\n"
+
+
+@runs_python
+def test_data_and_imports_outlast_the_loading_of_a_model(hil_target):
+    hil_target.execute("import gc as g; from array import array; x = {'é\\n': [0.5, array('h', [-1]), b'a']}")
+    shown = hil_target.execute("print(x)")
+    for filters in 4, 5:
+        hil_target.load(hil.CNN1DConfig(signal_length=8, filters=[filters], fc_units=0))
+    assert hil_target.execute("g.collect(); array('b'); model.predict; print(x)") == shown

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from hil.program import ESP32S3
+from hil.targets.line_marks import marked_line
 from hil.targets.operands import Operand, Request
 from hil.targets.top_level import changeable, module_globals
 from hil.targets.uploaded import Importer, KernelError, Latency, Outcome, Unsupported, read_only
-from hil.targets.user_source import UserSource, marked_line
+from hil.targets.user_source import UserSource
 from hil.xtensa.helpers import MOST_ARGUMENTS, Array, Raised, signed_word
 from hil.xtensa.machine import Endless
 from hil.xtensa.memory import BadAccess, Fault, Unmodelled
 from hil.xtensa.mpy import read_module
-from hil.xtensa.user_firmware import Unknown, UserFirmware, Viper
+from hil.xtensa.user_firmware import BYTES_LITERAL, Unknown, UserFirmware, Viper
 
 _MARGIN = 1 << 20
 """Unmapped bytes at each end of an array, so that a wild index does not land in the next."""
@@ -205,6 +206,8 @@ class EmuImporter(Importer):
 
 def _access(run: _Run, fault: BadAccess, operand: Operand | None) -> str:
     verb = "wrote" if fault.store else "read"
+    if operand is None and BYTES_LITERAL in fault.cause:
+        return f"{fault.cause}."
     if operand is None:
         return f"it {verb} at the address {fault.first:#x}, outside all arrays."
     start = run.offsets(fault)[operand.name]

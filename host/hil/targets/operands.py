@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.errors import InputError
-from hil.targets.user_source import is_viper, parameters
+from hil.targets.scopes import is_viper, parameters
 from hil.xtensa.helpers import signed_word
 
 MOST_BYTES = 16 << 20

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
+from hil.compiler import device_source
 from hil.errors import DeviceError, InputError
 from hil.link.channel import BLOCK_BYTES, Channel, Reply
 from hil.link.repl import RemoteError
@@ -35,8 +36,8 @@ _SNIPPET_SECONDS = 60
 _CYCLE_LIMIT_US = 2_000_000
 """The cycle counter's ticks_diff holds for 2.2 s at 240 MHz."""
 _VARIABLES_LOST = (
-    "The interpreter has restarted since the last snippet, and lost its variables. "
-    "Loading a model does that, so load it first."
+    "The interpreter has restarted since an earlier snippet. Loading a model does that, and keeps only "
+    "imported modules and plain data of up to 4,096 items, so load it first."
 )
 
 
@@ -58,6 +59,8 @@ class RemoteTarget(Target):
         self._planned: tuple[Channel, list] | None = None
         self._reached: tuple[Channel, object, int] | None = None
         self._executed_on: Channel | None = None
+        self._carried = ""
+        self._variables_lost = False
         self._pushing = False
         if info.arch is None:
             logging.getLogger("hil").info(
@@ -71,6 +74,11 @@ class RemoteTarget(Target):
 
     def load(self, program: Program, progress: Progress = silent) -> None:
         self.program = None
+        if self._executed_on and self._executed_on is self.session.channel:
+            with contextlib.suppress(RemoteError):
+                self._carried = self.session.run(
+                    lambda channel: self._snippet(channel, device_source("carry.py"))
+                )
         self._free()
         self.check_loadable(program)
         self.push(program, progress)
@@ -91,7 +99,7 @@ class RemoteTarget(Target):
     def unload(self) -> None:
         """Start afresh if anything may hold machine code, which only a restart of the interpreter frees."""
         super().unload()
-        self._executed_on = None
+        self._executed_on, self._carried, self._variables_lost = None, "", False
         self._free()
 
     def _free(self) -> None:
@@ -272,17 +280,24 @@ class RemoteTarget(Target):
     def execute(self, source: str) -> str:
         """The snippet sees the loaded module as `model`, and has a minute beyond the timeout to finish."""
 
-        def run(channel: Channel) -> bytes:
-            self.claim(channel)
-            restarted, self._executed_on = self._executed_on not in (None, channel), channel
-            try:
-                return channel.call("execute", data=source.encode(), seconds=_SNIPPET_SECONDS)
-            except RemoteError as error:
-                if restarted and error.summary.startswith("NameError"):
-                    error.add_note(_VARIABLES_LOST)
-                raise
+        try:
+            return self.session.run(self._with_program(lambda channel: self._snippet(channel, source)))
+        except RemoteError as error:
+            if self._variables_lost and error.summary.startswith("NameError"):
+                error.add_note(_VARIABLES_LOST)
+            raise
 
-        return self.session.run(self._with_program(run)).decode(errors="replace")
+    def _snippet(self, channel: Channel, source: str) -> str:
+        self.claim(channel)
+        if self._executed_on not in (None, channel):
+            self._variables_lost = True
+            for line in self._carried.split("\n")[:-1]:
+                with contextlib.suppress(RemoteError):
+                    channel.call("execute", data=line.encode(), seconds=_SNIPPET_SECONDS)
+        self._executed_on, self._carried = channel, ""
+        return channel.call("execute", data=source.encode(), seconds=_SNIPPET_SECONDS).decode(
+            errors="replace"
+        )
 
     def _importer(self, source: "UserSource", seconds: float) -> "Importer":
         from hil.targets.remote_importer import RemoteImporter, SimImporter

@@ -23,9 +23,10 @@ from hil.targets.base import PanicError
 from hil.targets.emu_importer import EmuImporter
 from hil.targets.operands import Operand, Request
 from hil.targets.remote import RemoteTarget
+from hil.targets.scopes import is_viper
 from hil.targets.top_level import keeps_state
 from hil.targets.uploaded import Importer, KernelError, Latency, Outcome, Unsupported, read_only
-from hil.targets.user_source import UserSource, is_viper
+from hil.targets.user_source import UserSource
 from hil.xtensa.helpers import signed_word
 
 T = TypeVar("T")

@@ -7,14 +7,17 @@ becomes `Unknown`.
 import array
 import ast
 import builtins
-from collections.abc import Mapping
-from types import FunctionType, SimpleNamespace
+import sys
+from collections.abc import Mapping, Sized
+from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
-from hil.targets.user_source import UserSource, in_scope, is_viper
+from hil.targets.scopes import in_scope, is_viper
+from hil.targets.user_source import UserSource
 from hil.xtensa.user_firmware import Unknown, Viper
 
-_MOST_STEPS = 5_000_000
+_MOST_STEPS = 2_000_000
+_MOST_ITEMS = 8 << 20
 _PLAIN = (
     *(ast.Assign, ast.AugAssign, ast.Expr, ast.For, ast.If, ast.Pass, ast.Return, ast.Break, ast.Continue),
     *(ast.FunctionDef, ast.arguments, ast.arg, ast.Name, ast.Tuple, ast.List, ast.Subscript, ast.Call),
@@ -24,14 +27,31 @@ _PLAIN = (
     *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
 _ATTRIBUTES = "array", "const", "append", "fromhex"
-_BUILT_IN = "abs", "bytearray", "bytes", "enumerate", "len", "list", "max", "min", "sum", "tuple", "zip"
+_BUILT_IN = (
+    "abs",
+    "bytearray",
+    "bytes",
+    "enumerate",
+    "int",
+    "len",
+    "list",
+    "max",
+    "min",
+    "sum",
+    "tuple",
+    "zip",
+)
 _REFLECTION = {"eval", "exec", "globals", "locals", "setattr", "vars", "__import__"}
 
 
 def module_globals(source: UserSource) -> dict[str, object]:
     """Ints, strings, bytes, bytearrays, arrays, tuples and lists of these, and `Viper` or `Unknown`."""
     top_level = _TopLevel(source)
-    top_level.run(source.tree.body)
+    tracer = sys.gettrace()
+    try:
+        top_level.run(source.tree.body)
+    finally:
+        sys.settrace(tracer)
     known = {
         name: value if _is_data(value) else Unknown(f"{name}, which is {_description(value)}")
         for name, value in top_level.scope.items()
@@ -79,6 +99,8 @@ class _TopLevel:
 
     def run(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
+            # Python takes a tracer off once it has raised.
+            sys.settrace(self._count_step)
             try:
                 self._run(statement)
             except Exception:
@@ -111,10 +133,18 @@ class _TopLevel:
         )
 
     def _range(self, *bounds: int) -> range:
-        self._steps += len(range(*bounds))
-        if self._steps > _MOST_STEPS:
+        if len(range(*bounds)) > _MOST_STEPS:
             raise OverflowError
         return range(*bounds)
+
+    def _count_step(self, frame: FrameType, *_: object) -> Any:
+        """Ends a statement of the user's that goes on and on."""
+        if frame.f_globals is not self.scope:
+            return None
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise OverflowError
+        return self._count_step
 
     def _forget(self, statement: ast.stmt) -> None:
         nodes = [statement, *in_scope(statement)]
@@ -204,6 +234,8 @@ def _is_mutable(value: object) -> bool:
 
 
 def _is_data(value: object) -> bool:
+    if isinstance(value, Sized) and len(value) > _MOST_ITEMS:
+        return False
     if isinstance(value, tuple | list):
         return all(map(_is_data, value))
     return value is None or isinstance(value, int | str | bytes | bytearray | array.array | Viper)

@@ -1,11 +1,9 @@
 """A user's own MicroPython file: its functions, its compiled forms, and where in it something happened."""
 
 import ast
-import copy
 import keyword
 import re
 import warnings
-from collections.abc import Iterator
 from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
@@ -15,13 +13,12 @@ from hil.errors import InputError
 from hil.files import PathLike, read_within
 from hil.printable import printable
 from hil.program import ESP32S3, Program
+from hil.targets.line_marks import marked_line, marked_text, original_line
+from hil.targets.scopes import in_scope, is_viper, local_variables, parameters
 from hil.xtensa.miscompiled import Listing
 from hil.xtensa.mpy import read_module
 
 _MOST_BYTES = 2_000_000
-_LINE_MARK = 0x2A50_0000
-_LINE_BITS = 20
-_SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda
 _LARGE_LITERAL = (
     " A number of 2**30 or more is an object to viper, even as a const(): "
     "write `big = int(0x40000000)` once, before any loop."
@@ -32,40 +29,27 @@ class PortabilityWarning(UserWarning):
     """The code under test is right, but some firmware would compile the same source wrongly."""
 
 
-def in_scope(node: ast.AST) -> Iterator[ast.AST]:
-    """All that is in `node`, in the order of the source, without the insides of functions and classes."""
-    for child in ast.iter_child_nodes(node):
-        yield child
-        if not isinstance(child, _SCOPES):
-            yield from in_scope(child)
-
-
-def is_viper(node: ast.AST) -> bool:
-    return isinstance(node, ast.FunctionDef) and "micropython.viper" in map(ast.unparse, node.decorator_list)
-
-
-def parameters(function: ast.FunctionDef) -> list[ast.arg]:
-    return [*function.args.posonlyargs, *function.args.args]
-
-
 class UserSource:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         self.name = printable(self.path.name)
         self._text = _read(self.path)
-        self._mpy = {ESP32S3: self._compile(ESP32S3)}
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self.tree = ast.parse(self._text)
-        except SyntaxError as error:
-            raise InputError(self.at(error.lineno, f"SyntaxError: {error.msg}")) from None
+        self._mpy = self._compile(ESP32S3)
         top = list(in_scope(self.tree))
         self.functions = {node.name: node for node in top if isinstance(node, ast.FunctionDef)}
         self.vipers = [node for node in top if isinstance(node, ast.FunctionDef) and is_viper(node)]
         self._check_machine_code()
 
+    @cached_property
+    def tree(self) -> ast.Module:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(self._text)
+        except SyntaxError as error:
+            raise InputError(self.at(error.lineno, f"SyntaxError: {error.msg}")) from None
+
     def program(self, arch: str | None, seconds: float) -> Program:
-        mpy = self._mpy.get(arch or "") or self._mpy.setdefault(arch or "", self._compile(arch))
+        mpy = self._mpy if arch == ESP32S3 else self._compile(arch)
         return Program(
             title=self.name,
             arch=arch,
@@ -80,7 +64,8 @@ class UserSource:
 
     @property
     def needs_emitter(self) -> bool:
-        return bool(self._mpy[ESP32S3][2] >> 2)
+        """Whether the file's header names an architecture, as it does for any machine code."""
+        return bool(self._mpy[2] >> 2)
 
     def at(self, line: int | None, message: str, function: str | None = None) -> str:
         """`message`, with the place before it and the line's text after it."""
@@ -97,16 +82,13 @@ class UserSource:
     @cached_property
     def marked_mpy(self) -> bytes:
         """The module for the ESP32-S3 with a mark before each statement, since machine code has no lines."""
-        tree = copy.deepcopy(self.tree)
-        for function in filter(is_viper, ast.walk(tree)):
-            _mark(function)
-        return compile_source(ast.unparse(tree), ESP32S3)
+        return compile_source(marked_text(self.tree), ESP32S3)
 
     @cached_property
     def numbered_names(self) -> dict[int, str]:
         """The module's names that every firmware has built in, and which the `.mpy` gives only by number."""
         used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
-        spelled = set(read_module(self._mpy[ESP32S3]).names)
+        spelled = set(read_module(self._mpy).names)
         wanted = sorted(name for name in used - spelled if not keyword.iskeyword(name))
         probe = "".join(f"_hil.{name}\n" for name in wanted)
         # The table lists the file and "<module>", and then the attributes in their order.
@@ -119,11 +101,21 @@ class UserSource:
         try:
             return compile_source(self._text, arch, self.name)
         except CompileError as error:
-            place = re.search(r'^  File ".*", line (\d+)(?:, in (.*))?$', error.said, re.MULTILINE)
-            line, cause = int(place[1]) if place else None, error.said.rpartition("\n")[2]
-            if "'object'" in cause:
-                cause += "." + (_LARGE_LITERAL if self._has_large_number(line) else " Cast it, as in int(x).")
-            raise InputError(self.at(line, cause, place[2] if place else None)) from None
+            (line, function), cause = _place(error), error.said.rpartition("\n")[2]
+        if cause.startswith("ViperTypeError"):
+            line = self._line_of_type_error(arch) or line
+        if "'object'" in cause:
+            cause += "." + (_LARGE_LITERAL if self._has_large_number(line) else " Cast it, as in int(x).")
+        raise InputError(self.at(line, cause, function))
+
+    def _line_of_type_error(self, arch: str | None) -> int | None:
+        """For a statement that is alone in its block, mpy-cross names the line that opens the block."""
+        text = marked_text(self.tree)
+        try:
+            compile_source(text, arch)
+        except CompileError as error:
+            return original_line(text, _place(error)[0] or 0)
+        return None
 
     def _has_large_number(self, line: int | None) -> bool:
         """Whether the line has one, itself or by way of a const()."""
@@ -135,14 +127,14 @@ class UserSource:
         return bool(shifted) or any(int(each.replace("_", ""), 0) >= 1 << 30 for each in numbers)
 
     def _check_machine_code(self) -> None:
-        for index, code in enumerate(read_module(self._mpy[ESP32S3]).viper_code):
+        for index, code in enumerate(read_module(self._mpy).viper_code):
             # The marks are needed only to place a finding, so first see whether there can be one.
             listing = Listing(code)
             if not any(any(listing.findings(3, count)) for count in (0, 3)):
                 continue
             marked = read_module(self.marked_mpy).viper_code[index]
             function = self.function_at(marked_line(marked, 0) or 0)
-            counts = (len(_variables(function)), len(parameters(function))) if function else (0, 0)
+            counts = (len(local_variables(function)), len(parameters(function))) if function else (0, 0)
             placed = list(Listing(marked).findings(*counts))
             for flaw in sorted(
                 {each.flaw for each in listing.findings(*counts)},
@@ -150,45 +142,15 @@ class UserSource:
             ):
                 offset = next((each.offset for each in placed if each.flaw is flaw), 0)
                 line = marked_line(marked, offset) if offset > 0 else None
-                message = self.at(line, flaw.value, function.name if function else None)
                 if flaw.in_this_code:
-                    raise InputError(message)
-                warnings.warn_explicit(message, PortabilityWarning, str(self.path), line or 0)
+                    raise InputError(self.at(line, flaw.value, function.name if function else None))
+                warnings.warn_explicit(flaw.value, PortabilityWarning, str(self.path), line or 0)
 
 
-def marked_line(code: bytes, offset: int) -> int | None:
-    """The line that a function of `marked_mpy` is on at `offset`; before its body, that of `def`."""
-    marks = [
-        (at, value - _LINE_MARK)
-        for at, value in Listing(code).literals()
-        if value >> _LINE_BITS == _LINE_MARK >> _LINE_BITS
-    ]
-    return (
-        [line for _, line in marks[:1] + [mark for mark in marks if mark[0] < offset]][-1] if marks else None
-    )
-
-
-def _mark(function: ast.AST) -> None:
-    def mark(line: int) -> ast.stmt:
-        # The branch ends a block of the cycle model, which knows where a fault is only to the block.
-        return ast.parse(f"if int({_LINE_MARK + line}): pass").body[0]
-
-    for node in [function, *(each for each in in_scope(function) if not isinstance(each, _SCOPES))]:
-        for field in ("body", "orelse", "finalbody"):
-            if isinstance(statements := getattr(node, field, None), list):
-                marked = [part for each in statements for part in (mark(each.lineno), each)]
-                if field == "body" and isinstance(node, ast.While):
-                    marked.append(mark(node.lineno))  # The condition's code follows the body's.
-                elif field == "body" and node is function and isinstance(node, ast.FunctionDef):
-                    marked.insert(0, mark(node.lineno))
-                setattr(node, field, marked)
-
-
-def _variables(function: ast.FunctionDef) -> set[str]:
-    nodes = list(in_scope(function))
-    stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    shared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
-    return {each.arg for each in parameters(function)} | stored - shared
+def _place(error: CompileError) -> tuple[int | None, str | None]:
+    """The line and the function."""
+    found = re.search(r'^  File ".*", line (\d+)(?:, in (\w+))?', error.said, re.MULTILINE)
+    return (int(found[1]), found[2]) if found else (None, None)
 
 
 def _read(path: Path) -> str:

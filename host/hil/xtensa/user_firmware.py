@@ -18,6 +18,7 @@ from hil.xtensa.machine import Frame
 from hil.xtensa.memory import Buffer, Fault, Unmodelled
 from hil.xtensa.mpy import Constant, ConstantKind
 
+BYTES_LITERAL = "a bytes literal"
 _LOAD = 4
 """What `SUBSCRIPT` gets in place of a value to store."""
 _COMPARISONS = operator.lt, operator.gt, operator.eq, operator.le, operator.ge, operator.ne
@@ -141,7 +142,7 @@ class UserFirmware(Firmware):
     def _constant(self, constant: Constant) -> int:
         value = _literal(constant)
         if isinstance(value, bytes):
-            return self.word(self.place("a bytes literal", value, "B", writable=False, margin=0))
+            return self.word(self.place(BYTES_LITERAL, value, "B", writable=False, margin=0))
         word = self.new(value)
         self._values[word] = value
         return word
