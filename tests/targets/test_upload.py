@@ -161,6 +161,12 @@ def test_what_the_model_cannot_run_is_skipped_with_the_reason(body, reason):
         module.plain()
 
 
+@pytest.mark.parametrize("statement", ["M = 8 // N", "b'a'[N + 1]", "assert N", "if not N: raise OSError"])
+def test_the_model_fails_an_import_that_a_board_would(statement):
+    with pytest.raises(KernelError, match=r"mine\.py:2: "):
+        upload(Emu(), f"N = 0\n{statement}\n{PEEK}")
+
+
 def test_state_that_an_unmodelled_call_may_have_changed_is_not_used():
     module = upload(Emu(), COUNTER + "def reset():\n    global count\n    count = 50")
     assert module.add(b"", 0) == 1

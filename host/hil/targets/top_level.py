@@ -13,6 +13,7 @@ from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 from hil.targets.scopes import in_scope, is_viper
+from hil.targets.uploaded import KernelError
 from hil.targets.user_source import UserSource
 from hil.xtensa.user_firmware import Unknown, Viper
 
@@ -24,7 +25,7 @@ _PLAIN = (
     *(ast.ListComp, ast.GeneratorExp, ast.comprehension, ast.IfExp, ast.BinOp, ast.UnaryOp, ast.BoolOp),
     *(ast.Compare, ast.expr_context, ast.boolop, ast.unaryop, ast.Add, ast.Sub, ast.Mult, ast.FloorDiv),
     *(ast.Mod, ast.Pow, ast.LShift, ast.RShift, ast.BitAnd, ast.BitOr, ast.BitXor),
-    *(ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+    *(ast.Assert, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
 _ATTRIBUTES = "array", "const", "append", "fromhex"
 _BUILT_IN = (
@@ -103,6 +104,12 @@ class _TopLevel:
             sys.settrace(self._count_step)
             try:
                 self._run(statement)
+            except KernelError:
+                raise
+            except (AssertionError, IndexError, ZeroDivisionError) as error:
+                # Unlike the rest, these come alike on a board.
+                cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+                raise KernelError(self._source.at(statement.lineno, cause)) from None
             except Exception:
                 self._forget(statement)
 
@@ -120,6 +127,8 @@ class _TopLevel:
                 self.run(body if chosen else otherwise)
             case ast.Try(body, _, [], []) if all(map(self._is_known_import, body)):
                 self.run(body)
+            case ast.Raise():
+                raise KernelError(self._source.at(statement.lineno, "the import raises an exception."))
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self._run(ast.copy_location(ast.Assign([target], value), statement))
             case _:
