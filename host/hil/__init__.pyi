@@ -21,6 +21,7 @@ from .graph.model import Model
 from .render.folder import write_reports
 from .targets.base import Target
 from .targets.connect import connect
+from .targets.uploaded import KernelError, Unsupported
 
 __all__ = [
     "CNN1D",
@@ -33,9 +34,11 @@ __all__ = [
     "Gate",
     "HilError",
     "InputError",
+    "KernelError",
     "Model",
     "Report",
     "Target",
+    "Unsupported",
     "Windows",
     "assess",
     "bench",

@@ -93,9 +93,9 @@ class _TopLevel:
             "array": SimpleNamespace(array=_array),
             "micropython": SimpleNamespace(const=_const),
         }
-        self._built_in: dict[str, Any] = {name: getattr(builtins, name) for name in _BUILT_IN}
-        self._built_in |= {"const": _const, "range": self._range, "__name__": source.path.stem}
-        self.scope: dict[str, Any] = {"__builtins__": self._built_in}
+        self.built_in: dict[str, Any] = {name: getattr(builtins, name) for name in _BUILT_IN}
+        self.built_in |= {"const": _const, "range": self._range, "__name__": source.path.stem}
+        self.scope: dict[str, Any] = {"__builtins__": self.built_in}
         self.unknown: dict[str, Unknown] = {}
 
     def run(self, statements: list[ast.stmt]) -> None:
@@ -171,12 +171,12 @@ class _TopLevel:
         lost |= {(node.asname or node.name).split(".")[0] for node in nodes if isinstance(node, ast.alias)}
         everything = [name for name in self.scope if name != "__builtins__"]
         if read & _REFLECTION or "*" in lost:
-            lost |= {*everything, *self._built_in}
+            lost |= {*everything, *self.built_in}
         elif any(map(self._reaches_state, read)):
             lost |= changeable(self._source, {name: self.scope[name] for name in everything})
         for name in lost:
             self.scope.pop(name, None)
-            self._built_in.pop(name, None)
+            self.built_in.pop(name, None)
             what = (
                 "no plain viper function"
                 if isinstance(statement, ast.FunctionDef) and name == statement.name

@@ -207,7 +207,7 @@ class Firmware:
             case Helper.BINARY_OP if first == _IS:
                 return self._true if second == third else self._false
             case Helper.CALL if second <= MOST_ARGUMENTS:
-                if first in self._built_in.values():
+                if first in self.built_in.values():
                     self.machine.charge(BUILT_IN_CALL)
                 return self.call(first, *frame[self.machine.slots(frame, third, second)])
             case Helper.NLR_PUSH | Helper.NLR_POP | Helper.SETJMP:

@@ -87,7 +87,7 @@ class UserFirmware(Firmware):
         self.variables: dict[str, object] = {}
         self._values |= {self.none: None, self._false: False, self._true: True}
         self._values |= {self.globals[str(index)]: Viper(index) for index in range(functions)}
-        self._built_in = {
+        self.built_in = {
             "len": self._callable("len", self._len),
             **{name: self._callable(name, partial(self._apply, name)) for name in ("abs", "min", "max")},
             **{name: self._callable(name, partial(self._new_exception, name)) for name in _EXCEPTIONS},
@@ -129,7 +129,7 @@ class UserFirmware(Firmware):
         raise _unmodelled(value)
 
     def call(self, function: int, *arguments: int) -> int:
-        if function not in self._built_in.values() and not isinstance(callee := self.value(function), Viper):
+        if function not in self.built_in.values() and not isinstance(callee := self.value(function), Viper):
             raise _unmodelled(callee, "calls")
         return super().call(function, *arguments)
 
@@ -179,8 +179,8 @@ class UserFirmware(Firmware):
         if name in self.variables:
             return self.word(self.variables[name])
         self.machine.charge(BUILT_IN_LOOKUP)
-        if name in self._built_in:
-            return self._built_in[name]
+        if name in self.built_in:
+            return self.built_in[name]
         return self.word(Unknown(f"{name}, which is MicroPython's own or not defined"))
 
     def _subscript(self, base: object, index: object, stored: int) -> int:

@@ -15,6 +15,7 @@ from hil.graph.task import activate
 from hil.targets.survey import survey
 from support.driving import assert_layers_right, driver
 from support.graphs import hard_levels, random_graph_model
+from support.kernels import upload
 from support.standin.runs import TINY, assert_right
 
 JOBS = []
@@ -198,3 +199,16 @@ for call, argument in (
         assert shown(target, script) == ["ValueError", "TypeError", "TypeError", "TypeError", "ValueError"]
         with pytest.raises(hil.DeviceError, match="ZeroDivisionError"):
             target.execute("1 // 0")
+
+
+@job
+def an_upload(port):
+    source = "def f(x, at, scale):\n    print(at)\n    x[at] = 9\n    return scale * 2"
+    with connect(port) as target:
+        f, x = upload(target, source).f, np.zeros(3, np.int16)
+        assert (f(x, 1, 0.25), x.tolist(), f.printed) == (0.5, [0, 9, 0], "1\n")
+        with pytest.raises(hil.DeviceError, match=r"mine\.py:3, in f: IndexError"):
+            f(x, 3, 0)
+        target.execute("kept = [1]")
+        load(target, tiny_model())
+        assert target.execute("print(kept)") == "[1]\n"
