@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from hil.data.dataset import Dataset, Windows
 from hil.data.load import load_dataset
 from hil.data.options import DEFAULT_OPTIONS, DataOptions, Expect
+from hil.data.rate import is_same_rate
 from hil.data.reading import Reading
 from hil.data.synthetic import vibration_demo
 from hil.errors import InputError
@@ -19,7 +21,7 @@ from hil.files import PathLike, write_files
 from hil.formats.model_file import check_destination, held_out_bytes, model_bytes, read_model, vectors_path
 from hil.graph.cnn import CNN1D, seeded
 from hil.graph.config import CNN1DConfig
-from hil.graph.config_file import load_config, stated_length
+from hil.graph.config_file import completed_config, stated_in
 from hil.graph.model import Model
 from hil.graph.task import mean_of_classes, spread_of_targets
 from hil.graph.tensor import HIGHEST_SAMPLE
@@ -27,6 +29,7 @@ from hil.passes.bounds import check_size
 from hil.passes.quantize import quantize
 from hil.passes.ranges import Choice, announce, best_quantized
 from hil.progress import Progress, silent
+from hil.train.default_network import choose_config
 from hil.train.fit import data_keys, fit
 from hil.train.views import quiet_view
 
@@ -68,7 +71,7 @@ def load_model(source: PathLike | CNN1DConfig, *, seed: int = 0, data: Dataset |
             raise InputError(f"Quantize {source} first: hil import {source} --data DATA -o model.npz")
         if Path(source).suffix.lower() != ".toml":
             return read_model(source)
-        source = config_for(data, source)[1] if data else load_config(source)
+        source = config_for(data, source)[1] if data else completed_config(source, {}, None, choose_config)
     graph = CNN1D(source, seed).graph
     count = max(min(_NOISE_WINDOWS, (1 << 22) // graph.input_shape.size), 1)
     # A stream of its own, or the first windows would repeat the weights.
@@ -90,9 +93,27 @@ def _made_up_counts(noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def config_for(data: Dataset, config: PathLike | CNN1DConfig) -> tuple[Dataset, CNN1DConfig]:
     """The data cut to any length that the config states, and the config with what the data tells."""
     if isinstance(config, CNN1DConfig):
-        return data.cut_to(config.signal_length), config
-    data = data.cut_to(stated_length(config) or data.train.x.shape[1])
-    return data, load_config(config, **data_keys(data.train, data.labels))
+        data = data.cut_to(config.signal_length)
+    else:
+        data = data.cut_to(stated_in(config).length or data.train.x.shape[1])
+        config = completed_config(
+            config, data_keys(data.train, data.labels), data.reading.rate, choose_config
+        )
+    if rate := config.front_end and config.front_end.sample_rate:
+        if not is_same_rate(rate, data.reading.rate or rate):
+            raise InputError(
+                f"The config has sample_rate = {rate:g}, and the data was read at {data.reading.rate:g} Hz. "
+                f"Leave the key out, or read the data with --rate {rate:g}."
+            )
+        data = replace(data, reading=structs.replace(data.reading, rate=rate))
+    return data, config
+
+
+def default_config(data: Dataset) -> CNN1DConfig:
+    """Sound gets a front end, and continuous recordings a network that streams well."""
+    reading = data.reading
+    front_end = {"frontend": "mel", "sample_rate": reading.rate} if reading.sound else {}
+    return choose_config(continuous=bool(reading.hop), **data_keys(data.train, data.labels), **front_end)
 
 
 def read_for_training(
@@ -104,8 +125,12 @@ def read_for_training(
     options: DataOptions = DEFAULT_OPTIONS,
     progress: Progress = silent,
 ) -> Dataset:
-    """`load_dataset`, at the config's length, and as it was read for the model in the file `replacing`."""
-    expect, earlier = Expect(stated_length(config) if config else None), Expect()
+    """`load_dataset`, as the config needs it, and as it was read for the model in the file `replacing`."""
+    expect = earlier = Expect()
+    if config:
+        stated = stated_in(config)
+        expect = Expect(stated.length, front_end=stated.front_end, stereo=stated.channels == 2)
+        options = replace(options, rate=options.rate or stated.rate)
     # A model that doesn't open is replaced all the same.
     with suppress(InputError):
         earlier = read_model(replacing).expects if replacing else earlier
@@ -121,13 +146,15 @@ def train_model(
     progress: Progress = silent,
 ) -> Fitted:
     """Train and quantize on `data.train`. With no config, the network is chosen from the data's shape."""
-    if config is not None:
+    if config is None:
+        config = default_config(data)
+    else:
         data, config = config_for(data, config)
         check_size(config.skeleton)
     train = partial(fit, data.train, data.labels, data.channel_names, config, seed=seed, steps=steps)
     choice = best_quantized(train(progress=progress), data.train)
     view = choice.model.graph.normalisation
-    recall = _mean_recall(choice.model, data.train) if data.labels else 1
+    recall = _mean_recall(choice.model, data.train) if data.labels and not config.front_end else 1
     if recall < 1 - _RECALL_GAIN and (narrow := quiet_view(view, data.train)):
         again = best_quantized(train(view=narrow, progress=progress), data.train)
         if _mean_recall(again.model, data.train) > recall + _RECALL_GAIN:

@@ -50,6 +50,8 @@ def prepare(
         vectors = Windows(vectors.astype(np.float32))
     elif vectors is not None and not isinstance(vectors, Windows):
         source = Path(vectors).name
+        if model.reading and not model.trained:
+            options = replace(options, rate=options.rate or model.reading.rate)
         vectors = load_windows(vectors, model.expects, options, progress)
         if not model.trained:
             vectors = Windows(vectors.x)

@@ -13,6 +13,7 @@ from hil.data.naming import PLACE
 from hil.data.recording import Corpus
 from hil.data.run_to_failure import is_run_to_failure, read_run_to_failure
 from hil.data.sensors import join_sensors
+from hil.data.sound import in_mono, is_sound, wants_mono
 from hil.data.sources import Source
 from hil.data.spec import Spec
 from hil.data.wording import counted, listed
@@ -29,7 +30,11 @@ def read_corpus(files: list[Source], beside: list[Source], spec: Spec, progress:
     sheets, stacks = [p for p in parts if isinstance(p, Sheet)], [p for p in parts if isinstance(p, Stack)]
     if cut_off := [f"{sheet.source.short_name} row {sheet.cut_off}" for sheet in sheets if sheet.cut_off]:
         spec.note("Left out", f"a last line that is cut off: {listed(cut_off, 3)}")
-    sheets = join_sensors(sheets, spec)
+    if short := [sheet.source.short_name for sheet in sheets if sheet.ends_early]:
+        spec.note("Cut off", f"read as far as they go: {listed(short, 3)}")
+    sound = not stacks and is_sound(sheets, spec)
+    mono = sound and wants_mono(sheets, spec)
+    sheets = in_mono(sheets, spec) if mono else sheets if sound else join_sensors(sheets, spec)
     files = list(dict.fromkeys([stack.source for stack in stacks] + [sheet.source for sheet in sheets]))
 
     where = None
@@ -54,7 +59,7 @@ def read_corpus(files: list[Source], beside: list[Source], spec: Spec, progress:
             series.set_answer(each, labels[each.source], spec.task)
         where = stored
     unify_spelling(corpus.recordings, spec.classes or corpus.class_order)
-    corpus.reading = replace(corpus.reading, label=where)
+    corpus.reading = replace(corpus.reading, label=where, sound=sound, mono=mono)
     common = os.path.commonpath([file.name for file in files]) or "."
     corpus.files = common if len(files) == 1 else f"{counted(len(files), 'file')} in {common}"
     return corpus

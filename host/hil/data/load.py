@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from hil.data.clips import cutting_of, with_clips
 from hil.data.corpus import read_corpus
 from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
@@ -16,10 +17,11 @@ from hil.data.label import some
 from hil.data.make_dataset import make_dataset
 from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
-from hil.data.rate import at_rate, length_at, rated_files, settle_rate
+from hil.data.rate import gives_a_window, length_at, rated_files, settle_rate
 from hil.data.recording import Corpus, Recording
 from hil.data.seen import trained_on
 from hil.data.sides import split_sides, without_files
+from hil.data.sound import as_heard, lowered_rate
 from hil.data.sources import list_files
 from hil.data.spec import Spec
 from hil.data.split import clear_parts
@@ -101,7 +103,7 @@ def _read(
     corpus.reading = structs.replace(
         corpus.reading,
         task="classification" if labels else "regression",
-        rate=settle_rate(corpus.recordings, spec, spec.flags.rate),
+        rate=settle_rate(corpus.recordings, spec, spec.flags.rate or lowered_rate(corpus, spec)),
         file_rates=file_rates,
         rated_files=rated_files(corpus.recordings, file_rates),
         group=spec.flags.group,
@@ -217,14 +219,15 @@ def load_windows(
     _check_task(corpus, spec)
     _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
 
-    recordings, sliding = usable(corpus, spec)
-    recordings = [at_rate(each, rate) for each in _unseen(recordings, sliding, rate, spec)]
+    recordings, sliding = usable(corpus := with_clips(corpus, spec), spec)
+    recordings = as_heard(_unseen(recordings, sliding, rate, spec), corpus.reading)
     window, hop = sliding or spec.window or whole_window(recordings), None
     if sliding:
         usual = choose_hop(corpus, recordings, window) if corpus.kind == "lives" else window
         hop = options.hop or spec.before.hop or usual
     if any(len(each) != window for each in recordings):
-        spec.note("Window", f"{window} samples, {f'one every {hop}' if hop else 'each a series, resampled'}")
+        cutting = cutting_of(recordings, window, hop) if hop else "each a series, resampled"
+        spec.note("Window", f"{window} samples, {cutting}")
     for topic, text in (note for note in spec.notes if note[0] not in ("Dropped", "Layout", "Targets")):
         logging.getLogger("hil").info("%s: %s.", topic, text)
     return capped(cut(recordings, window, hop, labels), target_cap(corpus, spec))
@@ -257,7 +260,7 @@ def _unseen(
         zip(recordings, trained_on([each.values for each in recordings], spec.model.seen), strict=True)
     )
     parts = (part for each, marked in marks.items() for part in clear_parts(each, marked, not window))
-    fresh = [each for each in parts if each.last_window_only or length_at(each, rate) >= (window or 0)]
+    fresh = [each for each in parts if gives_a_window(each, rate, window)]
     if not fresh:
         spec.note("Not scored", "the model was trained on this data, so its labels would prove nothing")
     elif known := [each for each, marked in marks.items() if marked.any()]:

@@ -5,20 +5,22 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
+from hil.data.clips import cutting_of, with_clips
 from hil.data.dataset import Dataset, Windows
 from hil.data.overlap import find_overlaps
-from hil.data.rate import at_rate
 from hil.data.recording import Corpus
 from hil.data.seen import fingerprints
+from hil.data.sound import as_heard
 from hil.data.spec import Spec
 from hil.data.split import make_split
 from hil.data.window import capped, choose_hop, cut, target_cap, usable, whole_window
 from hil.data.wording import counted, listed
 
 
-def make_dataset(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Spec) -> Dataset:
+def make_dataset(read: Corpus, labels: tuple[str, ...], tested: str, given: Spec) -> Dataset:
     """`tested` names the data's own test set, if it has one."""
-    spec, rate = replace(given, notes=list(given.notes)), corpus.reading.rate
+    spec, rate = replace(given, notes=list(given.notes)), read.reading.rate
+    corpus = with_clips(read, spec)
     recordings, sliding = usable(corpus, spec)
     # Samples are compared as the files have them, before a filter makes copies differ.
     overlaps = find_overlaps([each.values for each in recordings])
@@ -26,7 +28,7 @@ def make_dataset(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Sp
         each.origin = origin
     split = make_split(replace(corpus, recordings=recordings), overlaps, sliding, spec)
 
-    sides = [[at_rate(each, rate) for each in side] for side in (split.train, split.test)]
+    sides = [as_heard(side, corpus.reading) for side in (split.train, split.test)]
     window = sliding or spec.window or whole_window(sides[0])
     hop = spec.flags.hop or (window == spec.before.window and spec.before.hop)
     hop = (hop or choose_hop(corpus, sides[0], window)) if sliding else None
@@ -41,7 +43,7 @@ def make_dataset(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Sp
     cap, pinned = 0 if labels else target_cap(corpus, spec), tuple(sorted(split.pinned.items()))
     reading = structs.replace(corpus.reading, window=window, hop=hop, resampled=resampled)
     reading = structs.replace(reading, target_cap=cap, pinned=pinned)
-    cutting = f"one every {hop}" if hop else "each a whole series"
+    cutting = cutting_of(sides[0] + sides[1], window, hop) if hop else "each a whole series"
     if resampled:
         cutting = f"resampled linearly from series of {min(lengths)} to {max(lengths)}; do so on the device"
     how = "; ".join(split.how) or f"tested on {tested}"
@@ -56,7 +58,7 @@ def make_dataset(corpus: Corpus, labels: tuple[str, ...], tested: str, given: Sp
     )
 
     def recut(length: int) -> Dataset:
-        return make_dataset(corpus, labels, tested, replace(given, model=replace(given.model, length=length)))
+        return make_dataset(read, labels, tested, replace(given, model=replace(given.model, length=length)))
 
     uncapped, train, test = test.y if cap else None, capped(train, cap), capped(test, cap)
     return Dataset(

@@ -79,6 +79,9 @@ class Expect:
     reading: "Reading | None" = None
     seen: "np.ndarray | None" = field(default=None, compare=False, repr=False)
     """`Dataset.reading` and `Dataset.seen` of that data, if the model has them."""
+    front_end: bool | None = None
+    stereo: bool = False
+    """Whether a config that is to be trained has a front end, and whether it states two channels."""
 
 
 DEFAULT_OPTIONS = DataOptions()

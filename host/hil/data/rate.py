@@ -106,10 +106,14 @@ def _check_unitless(recordings: list[Recording]) -> None:
         )
 
 
+def is_same_rate(one: float, other: float) -> bool:
+    return 1 / TOLERANCE <= one / other <= TOLERANCE
+
+
 def _factor(recording: Recording, rate: float | None) -> Fraction | int:
-    ratio = rate / recording.rate if rate and recording.rate else 1
-    if 1 / TOLERANCE <= ratio <= TOLERANCE:
+    if not (rate and recording.rate) or is_same_rate(rate, recording.rate):
         return 1
+    ratio = rate / recording.rate
     if not 1e-4 <= ratio <= MOST_UPSAMPLING:
         raise InputError(
             f"{recording.source.name} has {recording.rate:g} samples a second, too far from {rate:g} to "
@@ -120,6 +124,10 @@ def _factor(recording: Recording, rate: float | None) -> Fraction | int:
 
 def length_at(recording: Recording, rate: float | None) -> int:
     return -(-len(recording) * _factor(recording, rate) // 1)
+
+
+def gives_a_window(recording: Recording, rate: float | None, window: int | None) -> bool:
+    return recording.is_one_window or length_at(recording, rate) >= (window or 0)
 
 
 def at_rate(recording: Recording, rate: float | None) -> Recording:

@@ -20,6 +20,11 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     """None where each recording is one window."""
     resampled: bool = False
     """Whether recordings of unequal lengths were each stretched to one window."""
+    sound: bool = False
+    mono: bool = False
+    """Whether the channels of a WAV are mixed into one."""
+    longest_clip: int | None = None
+    """Sound of up to this many samples is one window, padded or cropped."""
     target_cap: float | None = None
     """0 is no cap."""
     group: str | None = None

@@ -29,6 +29,8 @@ class Recording:
     step: float | None = None
     """The step of a clock that doesn't name its unit."""
     last_window_only: bool = False
+    is_clip: bool = False
+    """Whether it is one sound, which is padded or cropped to a window."""
     is_test: bool = False
     origin: int = 0
     """Where it starts when all recordings are laid end to end."""
@@ -39,6 +41,11 @@ class Recording:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def is_one_window(self) -> bool:
+        """Whatever its length, and though a window slides over others."""
+        return self.last_window_only or self.is_clip
 
     @property
     def span(self) -> slice:

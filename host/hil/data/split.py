@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.data.overlap import Overlaps
-from hil.data.rate import length_at
+from hil.data.rate import gives_a_window, length_at
 from hil.data.recording import Corpus, Recording
 from hil.data.sample_hashes import stretches
 from hil.data.spec import Spec
@@ -62,7 +62,7 @@ def make_split(corpus: Corpus, overlaps: Overlaps, window: int | None, spec: Spe
         what = f"{'parts of ' if window else ''}{counted(len(touched), 'training recording')}"
         spec.note("Left out", f"{what} that the test data repeats, such as {touched[0].place}")
     split.train = [part for each in split.train for part in clear_parts(each, tested[each.span], not window)]
-    trained = {each.label for each in split.train if length_at(each, corpus.reading.rate) >= (window or 0)}
+    trained = {each.label for each in split.train if gives_a_window(each, corpus.reading.rate, window)}
     for each in (each for each in touched if each.label not in trained):
         raise InputError(
             f"{each.place} and the rest of its class repeat samples of the test data, which leaves nothing "
@@ -75,7 +75,7 @@ def clear_parts(recording: Recording, marked: np.ndarray, whole: bool) -> list[R
     """The parts of a recording that have no marked sample. A `whole` one can't be divided."""
     if not marked.any():
         return [recording]
-    return [] if whole or recording.last_window_only else [recording.part(*at) for at in stretches(~marked)]
+    return [] if whole or recording.is_one_window else [recording.part(*at) for at in stretches(~marked)]
 
 
 def _shared_with(recordings: list[Recording], overlaps: Overlaps) -> np.ndarray:

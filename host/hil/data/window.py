@@ -9,8 +9,9 @@ from statistics import median_high
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hil.data.clips import fitted, fitting_window, training_lengths
 from hil.data.dataset import ORIGIN, Windows
-from hil.data.rate import length_at
+from hil.data.rate import gives_a_window, length_at
 from hil.data.recording import Corpus, Recording
 from hil.data.sources import MAX_BYTES
 from hil.data.spec import Spec
@@ -18,10 +19,12 @@ from hil.data.wording import counted
 from hil.errors import InputError
 
 USUAL_WINDOWS = (128, 512)
-SHORTEST_WINDOW = 8
+FRAMES_WINDOW = 4
+"""How many times longer a window is that a front end cuts into frames."""
 LONGEST_TAKE = 400
+STUB_RATIO = 10
 LIFE_WINDOW, LIFE_CAP = 30, 125.0
-ENOUGH_WINDOWS = 2000
+ENOUGH_WINDOWS, ENOUGH_SOUNDS = 2000, 500
 OVERLAP_BYTES = 256 << 20
 
 
@@ -33,9 +36,12 @@ def usable(corpus: Corpus, spec: Spec) -> tuple[list[Recording], int | None]:
         why = "far shorter than the others, or cut off"
         _check_test_length(corpus)
     else:
-        window = spec.window or spec.before.window or _sliding_window(corpus, lengths)
-        short = [each for each, length in lengths.items() if length < window and not each.last_window_only]
-        why = f"shorter than the window of {window}"
+        window = spec.window or spec.before.window or corpus.reading.window or _sliding_window(corpus, spec)
+        short = [each for each in lengths if not gives_a_window(each, corpus.reading.rate, window)]
+        if clips := [each for each in lengths if each.is_clip]:
+            stub = median_high(lengths[each] for each in clips) / STUB_RATIO
+            short += [each for each in clips if lengths[each] < stub]
+        why = f"{'far ' if clips else ''}shorter than the window of {window}"
     for each in short:
         del lengths[each]
     remaining = {(each.label, each.is_test) for each in lengths}
@@ -54,7 +60,11 @@ def _are_whole(corpus: Corpus, lengths: list[int], spec: Spec) -> bool:
     """Whether each recording is one window, as a gesture is."""
     typical, equal, wanted = median_high(lengths), len(set(lengths)) == 1, spec.window
     resampled = spec.model.resampled
-    if corpus.kind in ("stretches", "lives") or (spec.before.hop and typical != wanted):
+    if (
+        corpus.reading.sound
+        or corpus.kind in ("stretches", "lives")
+        or (spec.before.hop and typical != wanted)
+    ):
         return False
     if corpus.kind == "series" and equal and not resampled:
         return wanted in (None, typical)
@@ -81,26 +91,20 @@ def _check_test_length(corpus: Corpus) -> None:
 def _broken_takes(takes: list[Recording]) -> list[Recording]:
     """Those of under a tenth of the usual length, and a file's last if only that one is shorter."""
     typical, by_file = median_high(map(len, takes)), defaultdict(list)
-    stubs = [each for each in takes if 10 * len(each) < typical]
-    for each in (each for each in takes if 10 * len(each) >= typical):
+    stubs = [each for each in takes if STUB_RATIO * len(each) < typical]
+    for each in (each for each in takes if STUB_RATIO * len(each) >= typical):
         by_file[each.source].append(each)
     regular = (own for own in by_file.values() if len(own) > 2 and set(map(len, own[:-1])) == {typical})
     return stubs + [own[-1] for own in regular if len(own[-1]) < typical]
 
 
-def _sliding_window(corpus: Corpus, lengths: dict[Recording, int]) -> int:
-    by_class = defaultdict(list)
-    for each in (each for each in lengths if not each.is_test):
-        by_class[each.label].append(lengths[each])
-    typical = median_high(length for own in by_class.values() for length in own)
+def _sliding_window(corpus: Corpus, spec: Spec) -> int:
+    typical = median_high(length for own in training_lengths(corpus) for length in own)
     if corpus.kind == "lives":
         return min(LIFE_WINDOW, typical)
     # Long recordings come from fast sensors, whose patterns span more samples.
     window = int(np.clip(2 ** round(math.log2(4 * math.sqrt(typical))), *USUAL_WINDOWS))
-    room = min(median_high(own) / (2 if len(own) > 1 else 10) for own in by_class.values())
-    while window > max(room, SHORTEST_WINDOW):
-        window //= 2
-    return window
+    return fitting_window(corpus, window * (FRAMES_WINDOW if spec.model.front_end else 1))
 
 
 def whole_window(recordings: list[Recording]) -> int:
@@ -112,7 +116,8 @@ def choose_hop(corpus: Corpus, recordings: list[Recording], window: int) -> int:
     if corpus.kind == "lives":
         return min(window, math.ceil(sum(each.values.nbytes for each in recordings) * window / OVERLAP_BYTES))
     samples, hops = sum(map(len, recordings)), [max(1, window // overlap) for overlap in (1, 2, 4, 8)]
-    return next((hop for hop in hops if samples // hop >= ENOUGH_WINDOWS), hops[-1])
+    enough = ENOUGH_SOUNDS if corpus.reading.sound else ENOUGH_WINDOWS
+    return next((hop for hop in hops if samples // hop >= enough), hops[-1])
 
 
 def target_cap(corpus: Corpus, spec: Spec) -> float:
@@ -138,7 +143,7 @@ def resample(values: np.ndarray, length: int) -> np.ndarray:
 def cut(recordings: list[Recording], window: int, hop: int | None, labels: Sequence[str]) -> Windows:
     """Windows at every `hop` samples. With no hop, each recording is resampled to one window."""
     counts = [
-        1 if hop is None or each.last_window_only else max(0, (len(each) - window) // hop + 1)
+        1 if hop is None or each.is_one_window else max(0, (len(each) - window) // hop + 1)
         for each in recordings
     ]
     shape = (sum(counts), window, recordings[0].values.shape[1])
@@ -153,6 +158,8 @@ def cut(recordings: list[Recording], window: int, hop: int | None, labels: Seque
         values, ends = each.values, slice(-1, None)
         if hop is None or len(values) == window:
             x[stop - 1] = values if len(values) == window else resample(values, window)
+        elif each.is_clip:
+            x[stop - 1] = fitted(values, window)
         elif each.last_window_only:
             x[stop - 1] = np.pad(values[-window:], ((max(0, window - len(values)), 0), (0, 0)), mode="edge")
         else:
@@ -173,7 +180,7 @@ def cut(recordings: list[Recording], window: int, hop: int | None, labels: Seque
 
 def _origins(recordings: list[Recording], counts: list[int], hop: int | None) -> np.ndarray:
     places = [
-        (each.place, -1 if hop is None or each.last_window_only else each.skipped + index * hop)
+        (each.place, -1 if hop is None or each.is_one_window else each.skipped + index * hop)
         for each, count in zip(recordings, counts, strict=True)
         for index in range(count)
     ]

@@ -132,6 +132,10 @@ class CNN1DConfig:
     def macs(self) -> int:
         return self.skeleton.macs
 
+    @property
+    def front_end_macs(self) -> int:
+        return self.skeleton.node_macs(self.skeleton.layers[0]) if self.front_end else 0
+
     def as_keys(self) -> dict[str, Any]:
         """Keys that build this config again."""
         values = {

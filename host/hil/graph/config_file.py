@@ -1,19 +1,39 @@
 """A config as a TOML file."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from hil.errors import InputError
 from hil.files import PathLike, read_within
 from hil.graph.config import CNN1DConfig
-from hil.graph.config_keys import canonical_keys, check_against_data, whole_number
+from hil.graph.config_keys import DATA_KEYS, FRONT_END_KEYS, canonical_keys, check_against_data, whole_number
+from hil.graph.front_end import checked_rate
 from hil.graph.size_limits import MAX_CONFIG_BYTES
+
+
+class Stated(NamedTuple):
+    """What a config says of the data, which recordings are then brought to."""
+
+    length: int | None
+    channels: int | None
+    rate: float | None
+    front_end: bool
 
 
 def load_config(path: PathLike, **from_data: int) -> CNN1DConfig:
     """Read a TOML config. `from_data` fills in the keys that the data tells, and must agree with the file."""
+    return completed_config(path, from_data)
+
+
+def completed_config(
+    path: PathLike,
+    from_data: dict[str, int],
+    rate: float | None = None,
+    choose: Callable[..., CNN1DConfig] = CNN1DConfig,
+) -> CNN1DConfig:
+    """A front end gets the data's `rate`, and if the file has no more than that, a network from `choose`."""
     with _keys_of(path) as keys:
         check_against_data(keys, from_data)
         if "signal_length" not in keys | from_data:
@@ -21,13 +41,18 @@ def load_config(path: PathLike, **from_data: int) -> CNN1DConfig:
                 "The config leaves the window's shape to the data. Add signal_length, in_channels and "
                 "num_classes or outputs to it, or give the data to `hil summary` with --data."
             )
-        return CNN1DConfig(**(keys | from_data))
+        if "frontend" not in keys:
+            return CNN1DConfig(**(keys | from_data))
+        build = choose if keys.keys() <= {*FRONT_END_KEYS, *DATA_KEYS} else CNN1DConfig
+        return build(**({"sample_rate": rate} | keys | from_data))
 
 
-def stated_length(path: PathLike) -> int | None:
-    """The config file's `signal_length`, which recordings are then cut to."""
+def stated_in(path: PathLike) -> Stated:
     with _keys_of(path) as keys:
-        return whole_number("signal_length", keys["signal_length"]) if "signal_length" in keys else None
+        length, channels = (
+            whole_number(name, keys[name]) if name in keys else None for name in DATA_KEYS[:2]
+        )
+        return Stated(length, channels, checked_rate(keys), "frontend" in keys)
 
 
 @contextmanager

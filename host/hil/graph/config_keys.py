@@ -17,6 +17,7 @@ _Choice = TypeVar("_Choice", bound=str)
 REQUIRED = ("signal_length", "filters")
 _ALIASES = {"out_channels": "filters", "kernel_sizes": "kernels"}
 _RECURRENT_UNITS = 32
+DATA_KEYS = ("signal_length", "in_channels", "num_classes", "outputs")
 FRONT_END_KEYS = ("frontend", "sample_rate", "frame_length", "frame_hop", "frame_bins")
 DEFAULTS = {
     "in_channels": 1,

@@ -80,6 +80,8 @@ class Fidelity:
         }
 
     def _cause(self, model: Model) -> str:
+        if model.graph.has_front_end:
+            return "The network depends on details finer than the front end's 0.4 dB. Train without frontend."
         names, levels = model.graph.channel_names, model.levels(self.x)[..., : self.x.shape[2]]
         used = np.median(np.ptp(levels.astype(int), axis=1), axis=0) + 1
         channel = int(np.argmin(np.where(np.ptp(self.x, axis=(0, 1)) > 0, used, np.inf)))

@@ -36,6 +36,9 @@ def best_quantized(graph: FloatGraph, train: Windows) -> Choice:
         return Choice(model, fidelity.model_loss(model), limits, fidelity)
 
     best = attempt(None)
+    if graph.has_front_end:
+        # Its input has 16 bits already.
+        return best
     if best.loss > 1:
         limits = min(narrower_limits(graph, windows), key=lambda each: _rounded_loss(graph, each, fidelity))
         if (narrowed := attempt(limits)).loss < _NARROWING_GAIN * best.loss:

@@ -1,11 +1,13 @@
 """Training windows as an endless run of normalised batches."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from hil.data.dataset import Windows
+from hil.graph.network import FloatGraph
 from hil.graph.operators import in_batches
 from hil.graph.ops.to_levels import Normalise
 from hil.train.augment import augmented
@@ -20,24 +22,15 @@ _CHUNK_VALUES = 1 << 20
 Batch = tuple[np.ndarray, np.ndarray]
 
 
-class Batches:
-    """Each window comes once before any comes again, and those of a rare class several times.
+class Examples(ABC):
+    """Each window comes once before any comes again, and those of a rare class several times."""
 
-    The data itself is never copied whole.
-    """
+    normalisation: Normalise
 
-    def __init__(self, train: Windows, classes: int, view: Normalise, rng: np.random.Generator) -> None:
-        """`view` says which channels are relative and what is clipped."""
+    def __init__(self, train: Windows, classes: int, rng: np.random.Generator) -> None:
         assert train.y is not None
-        self._x, self._y, self._classes, self._rng = train.x, train.y, classes, rng
+        self._y, self._classes, self._rng = train.y, classes, rng
         self._round, self._waiting = np.arange(len(train)), np.empty(0, np.intp)
-        mean, std = channel_statistics(train.x, view.prepared)
-        limits = view.limits
-        if limits is not None:
-            # The device clips at the same distance on both sides of the mean.
-            reach = np.abs(limits - mean).max(axis=0)
-            limits = np.stack([mean - reach, mean + reach])
-        self.normalisation = replace(view, mean=mean, std=std, limits=limits)
         if classes:
             counts = np.bincount(train.y)
             self._round = self._round.repeat(
@@ -46,13 +39,20 @@ class Batches:
         else:
             self.target_mean, self.target_std = channel_statistics(train.y[:, None])
 
+    @abstractmethod
     def draw(self, strength: float = 0) -> Batch:
-        """Windows, augmented at `strength`, and what the network should give for them."""
+        """What the first block reads, augmented at `strength`, and what the network should give for it."""
+
+    def fed(self, graph: FloatGraph) -> FloatGraph:
+        """The graph, making of raw windows what `draw` does."""
+        return graph.with_normalisation(self.normalisation)
+
+    def _next(self) -> tuple[np.ndarray, np.ndarray]:
+        """A batch's indices and targets."""
         while len(self._waiting) < BATCH_SIZE:
             self._waiting = np.concatenate([self._waiting, self._rng.permutation(self._round)])
         chosen, self._waiting = self._waiting[:BATCH_SIZE], self._waiting[BATCH_SIZE:]
-        (x,) = self.normalisation.apply(self._x[chosen])
-        return augmented(x, self._rng, strength) if strength else x, self._targets(self._y[chosen])
+        return chosen, self._targets(self._y[chosen])
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         if not self._classes:
@@ -60,6 +60,27 @@ class Batches:
         targets = np.full((len(y), self._classes), LABEL_SMOOTHING / self._classes, np.float32)
         targets[np.arange(len(y)), y] += 1 - LABEL_SMOOTHING
         return targets
+
+
+class Batches(Examples):
+    """Of samples. The data itself is never copied whole."""
+
+    def __init__(self, train: Windows, classes: int, view: Normalise, rng: np.random.Generator) -> None:
+        """`view` says which channels are relative and what is clipped."""
+        super().__init__(train, classes, rng)
+        self._x = train.x
+        mean, std = channel_statistics(train.x, view.prepared)
+        limits = view.limits
+        if limits is not None:
+            # The device clips at the same distance on both sides of the mean.
+            reach = np.abs(limits - mean).max(axis=0)
+            limits = np.stack([mean - reach, mean + reach])
+        self.normalisation = replace(view, mean=mean, std=std, limits=limits)
+
+    def draw(self, strength: float = 0) -> Batch:
+        chosen, targets = self._next()
+        (x,) = self.normalisation.apply(self._x[chosen])
+        return augmented(x, self._rng, strength) if strength else x, targets
 
 
 def channel_statistics(

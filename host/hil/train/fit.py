@@ -20,8 +20,9 @@ from hil.graph.task import task_for
 from hil.progress import Progress, silent
 from hil.train.batches import BATCH_SIZE, Batches
 from hil.train.default_network import choose_config
+from hil.train.spectra import SpectrumBatches
 from hil.train.trainer import Trainer
-from hil.train.views import choose_view
+from hil.train.views import choose_view, view_for_spectra
 
 MAX_TRAINING_BYTES = 4 << 30
 
@@ -42,12 +43,14 @@ def fit(
 ) -> FloatGraph:
     """Train the config's network, or one chosen from the data's shape. No `labels` means regression."""
     keys = data_keys(train, labels)
-    config = config or choose_config(**keys)
+    config = config or choose_config(continuous=False, **keys)
     check_against_data(config.as_keys(), keys)
     _check_memory(config)
     _check_finite(train)
-    steps = default_steps(len(train)) if steps is None else whole_number("steps", steps)
+    steps = default_steps(len(train), config) if steps is None else whole_number("steps", steps)
     trained = partial(_trained, config=config, labels=tuple(labels), seed=seed, progress=progress)
+    if config.front_end:
+        view = view or view_for_spectra(train.x)
     view = view or choose_view(train, partial(trained, steps=math.ceil(_TRIAL_SHARE * steps)))
     return replace(trained(train, view, steps=steps), channel_names=tuple(channel_names))
 
@@ -64,14 +67,19 @@ def _trained(
     steps: int,
     progress: Progress,
 ) -> FloatGraph:
-    batches, trainer = Batches(train, len(labels), view, seeded(seed).spawn(1)[0]), Trainer(config, seed)
+    rng, trainer = seeded(seed).spawn(1)[0], Trainer(config, seed)
+    batches = (
+        SpectrumBatches(train, config, view, rng, progress)
+        if config.front_end
+        else Batches(train, len(labels), view, rng)
+    )
     trainer.run(batches, steps, progress)
     count = min(_STATISTICS_BATCHES, math.ceil(4 * len(train) / BATCH_SIZE))
     graph = trainer.network.graph(batches.draw()[0] for _ in range(count))
     if not labels:
         graph = _in_target_units(graph, batches.target_mean, batches.target_std)
     task = task_for(labels, graph.task.activation)
-    return replace(graph.with_normalisation(batches.normalisation), task=task)
+    return replace(batches.fed(graph), task=task)
 
 
 def data_keys(train: Windows, labels: Sequence[str]) -> dict[str, int]:
@@ -94,9 +102,10 @@ def data_keys(train: Windows, labels: Sequence[str]) -> dict[str, int]:
     return {"signal_length": x.shape[1], "in_channels": x.shape[2], **head}
 
 
-def default_steps(windows: int) -> int:
-    """More data gets more steps, but fewer passes."""
-    return min(max(600, round(130 * math.cbrt(windows))), 10_000)
+def default_steps(windows: int, config: CNN1DConfig | None = None) -> int:
+    """More data gets more steps, but fewer passes. Sound is varied more, and takes longer to learn."""
+    is_sound = config and config.front_end and config.front_end.frontend == "mel"
+    return min(max(600, round((260 if is_sound else 130) * math.cbrt(windows))), 10_000)
 
 
 def _check_finite(train: Windows) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.graph.config import CNN1DConfig
 from hil.progress import Progress
-from hil.train.batches import Batches
+from hil.train.batches import Examples
 from hil.train.losses import cross_entropy_gradient, squared_error_gradient
 from hil.train.optimiser import AdamW, one_cycle
 from hil.train.trainable import Network
@@ -28,7 +28,7 @@ class Trainer:
         self._classifies = config.num_classes is not None
         self._peak_rate = PEAK_RATE if config.batch_norm else PEAK_RATE_WITHOUT_BATCH_NORM
 
-    def run(self, batches: Batches, steps: int, progress: Progress) -> None:
+    def run(self, batches: Examples, steps: int, progress: Progress) -> None:
         strength = 0.0
         for step in range(steps):
             x, targets = batches.draw(strength if step < AUGMENTED_SHARE * steps else 0)

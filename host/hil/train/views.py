@@ -11,11 +11,14 @@ from hil.graph.glitches import usual_range
 from hil.graph.network import FloatGraph
 from hil.graph.ops.to_levels import Normalise
 from hil.graph.task import mean_of_classes, probabilities
+from hil.graph.tensor import HIGHEST_SAMPLE
 
 _DRIFT_RATIO = 4
 """A channel drifts if its level differs between windows this many times more than their shapes do."""
 _TELLING = 0.1
 _QUIET_SPANS = 4
+_GLITCH_RATIO = 256
+_UNBOUNDED = np.array([[-np.inf], [np.inf]], np.float32)
 _SHORTEST_WINDOW = 8
 _SAMPLED_WINDOWS = 2048
 _BLOCKS, _HELD_BLOCKS = 10, (2, 7)
@@ -49,6 +52,20 @@ def choose_view(train: Windows, trial: Callable[[Windows, Normalise], FloatGraph
     return best
 
 
+def view_for_spectra(windows: np.ndarray) -> Normalise:
+    """Frames lose their mean and 16 bits go far, so only a glitch that would take most of them is clipped."""
+    view = plain_view(windows)
+    whole = view.extremes(windows)
+    if np.abs(whole).max() <= HIGHEST_SAMPLE + 1 and np.array_equal(windows[0], np.rint(windows[0])):
+        return view
+    usual = np.stack(usual_range(windows))
+    swamped = (np.ptp(whole, axis=0) > _GLITCH_RATIO * np.ptp(usual, axis=0)) & (usual[1] > usual[0])
+    if not swamped.any():
+        return view
+    logging.getLogger("hil").info("A few values lie far beyond all others, and are clipped.")
+    return replace(view, limits=np.where(swamped, usual, _UNBOUNDED))
+
+
 def candidates(train: Windows) -> list[Normalise]:
     """The likeliest first. Without its level, a channel's few bits go further."""
     plain, sample = plain_view(train.x), train.spread(_SAMPLED_WINDOWS)
@@ -79,7 +96,7 @@ def quiet_view(view: Normalise, train: Windows) -> Normalise | None:
     # The very quietest needs no levels: it is told by having none.
     reach, whole = _QUIET_SPANS * typical[min(1, len(typical) - 1)], view.extremes(train.x)
     narrow = (reach > 0) & (4 * reach < np.ptp(whole, axis=0))
-    limits = np.where(narrow, [middle - reach, middle + reach], [[-np.inf], [np.inf]]).astype(np.float32)
+    limits = np.where(narrow, [middle - reach, middle + reach], _UNBOUNDED).astype(np.float32)
     return replace(view, limits=limits) if narrow.any() else None
 
 
@@ -88,8 +105,7 @@ def _with_and_without_glitches(view: Normalise, windows: np.ndarray) -> list[Nor
     if np.array_equal(usual, whole):
         return [view]
     # Other channels are left to go beyond what was seen.
-    unbounded = np.array([[-np.inf], [np.inf]], np.float32)
-    return [view, replace(view, limits=np.where((usual == whole).all(axis=0), unbounded, usual))]
+    return [view, replace(view, limits=np.where((usual == whole).all(axis=0), _UNBOUNDED, usual))]
 
 
 def _held_out(train: Windows) -> np.ndarray:

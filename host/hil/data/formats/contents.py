@@ -62,6 +62,8 @@ class Sheet:
     """The lines among the rows that hold no number, such as a repeated header."""
     cut_off: int | None = None
     """The last line, if it is left out for being incomplete."""
+    ends_early: bool = False
+    """Whether the file has fewer samples than its header says."""
     unreadable: dict[int, tuple[int, str]] = field(default_factory=dict)
     """For a column of numbers, the line and the text of the first cell that isn't one."""
     rate: float | None = None
