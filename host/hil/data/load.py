@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from msgspec import structs
 
 from hil.data.clips import cutting_of, with_clips
@@ -14,6 +15,7 @@ from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
 from hil.data.grouping import assign_groups
 from hil.data.label import some
+from hil.data.landmarks import sound_trained_on
 from hil.data.make_dataset import make_dataset
 from hil.data.naming import word_readings
 from hil.data.options import DEFAULT_OPTIONS, NO_MODEL, DataOptions, Expect
@@ -73,8 +75,13 @@ def load_dataset(
 
 
 def _has_samples_of(model: Expect, corpus: Corpus) -> bool:
-    values = [each.values for each in corpus.recordings]
-    return model.seen is not None and any(marked.any() for marked in trained_on(values, model.seen))
+    return model.seen is not None and any(marked.any() for marked in _trained_marks(model, corpus.recordings))
+
+
+def _trained_marks(model: Expect, recordings: list[Recording]) -> list[np.ndarray]:
+    assert model.seen is not None
+    find = sound_trained_on if model.reading and model.reading.sound else trained_on
+    return find([each.values for each in recordings], model.seen)
 
 
 def _read(
@@ -256,9 +263,7 @@ def _unseen(
     """What the model was not trained on. Failing that, everything, with no labels to be scored against."""
     if spec.model.seen is None:
         return recordings
-    marks = dict(
-        zip(recordings, trained_on([each.values for each in recordings], spec.model.seen), strict=True)
-    )
+    marks = dict(zip(recordings, _trained_marks(spec.model, recordings), strict=True))
     parts = (part for each, marked in marks.items() for part in clear_parts(each, marked, not window))
     fresh = [each for each in parts if gives_a_window(each, rate, window)]
     if not fresh:

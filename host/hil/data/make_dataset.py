@@ -7,6 +7,7 @@ from msgspec import structs
 
 from hil.data.clips import cutting_of, with_clips
 from hil.data.dataset import Dataset, Windows
+from hil.data.landmarks import sound_fingerprints, sound_overlaps
 from hil.data.overlap import find_overlaps
 from hil.data.recording import Corpus
 from hil.data.seen import fingerprints
@@ -23,7 +24,10 @@ def make_dataset(read: Corpus, labels: tuple[str, ...], tested: str, given: Spec
     corpus = with_clips(read, spec)
     recordings, sliding = usable(corpus, spec)
     # Samples are compared as the files have them, before a filter makes copies differ.
-    overlaps = find_overlaps([each.values for each in recordings])
+    find, remember = (
+        (sound_overlaps, sound_fingerprints) if corpus.reading.sound else (find_overlaps, fingerprints)
+    )
+    overlaps = find([each.values for each in recordings])
     for each, origin in zip(recordings, overlaps.origins.tolist(), strict=False):
         each.origin = origin
     split = make_split(replace(corpus, recordings=recordings), overlaps, sliding, spec)
@@ -38,7 +42,7 @@ def make_dataset(read: Corpus, labels: tuple[str, ...], tested: str, given: Spec
     # A vectors file has windows as the model takes them, so resampled ones must be recognised too.
     trained = [each.values for each in dict.fromkeys(split.train + sides[0])]
     held = [each.values for each in dict.fromkeys(split.test + sides[1])]
-    seen = fingerprints(trained + (list(train.x) if resampled else []), held, window, overlaps.match)
+    seen = remember(trained + (list(train.x) if resampled else []), held, window, overlaps.match)
 
     cap, pinned = 0 if labels else target_cap(corpus, spec), tuple(sorted(split.pinned.items()))
     reading = structs.replace(corpus.reading, window=window, hop=hop, resampled=resampled)
