@@ -17,8 +17,8 @@ from hil.train.batches import Batch, Examples
 
 _CHUNK_VALUES = 1 << 19
 _NOISE_FRAMES, _NOISE_COUNTS = 1024, 64
-_FAINTEST_COUNTS = 2
-"""White noise of this size lies at the floor. Below it, the samples' rounding would show."""
+_FAINTEST_COUNTS = {"mel": 2, "spectrum": 0.25}
+"""The floor is no lower than white noise of this size. In sound it hides how quiet samples were rounded."""
 _QUIETER, _LOUDER = 20 * DECIBEL, 10 * DECIBEL
 """How far beyond the training data the levels reach."""
 _SAMPLED_FRAMES = 1 << 15
@@ -40,18 +40,16 @@ class SpectrumBatches(Examples):
         spectrum = replace(spectrum, zero=0 * spectrum.zero)
         twin = spectrum.for_samples(conversion.outputs(config.skeleton.tensors[RAW])[0])
 
-        def levels_of(samples: np.ndarray) -> np.ndarray:
-            return twin.unclamped(samples) + twin.offset.astype(np.int16)
-
         self._levels, done = np.empty((len(train), *config.block_input), np.int16), 0
         for windows in in_batches(train.x, max(1, _CHUNK_VALUES // train.x[0].size)):
-            self._levels[done : done + len(windows)] = levels_of(conversion.to_levels(windows))
+            self._levels[done : done + len(windows)] = twin.unclamped(conversion.to_levels(windows))
             progress("Spectra", done := done + len(windows), len(train))
         length = spectrum.frame_length + spectrum.hop * (_NOISE_FRAMES - 1)
-        hiss = levels_of(np.rint(rng.normal(0, _NOISE_COUNTS, (1, length, config.in_channels))))[0]
-        faintest = hiss.mean(axis=0) - 20 * DECIBEL * np.log10(_NOISE_COUNTS / _FAINTEST_COUNTS)
-        zero, floor = zero_and_floor(self._levels, faintest)
-        self._spectrum = replace(spectrum, zero=zero, floor=floor)
+        hiss = twin.unclamped(np.rint(rng.normal(0, _NOISE_COUNTS, (1, length, config.in_channels))))[0]
+        fainter = _NOISE_COUNTS / _FAINTEST_COUNTS[config.front_end.frontend]
+        faintest = hiss.mean(axis=0) - 20 * DECIBEL * np.log10(fainter)
+        self._zero, floor = zero_and_floor(self._levels, faintest)
+        self._spectrum = replace(spectrum, zero=(self._zero + twin.offset).astype(np.float32), floor=floor)
         self._sounds = None
         if config.front_end.frontend == "mel":
             self._sounds = Sounds(self._levels, train, hiss, faintest, config.in_channels)
@@ -63,7 +61,7 @@ class SpectrumBatches(Examples):
             x, targets = self._sounds.varied(x, chosen, targets, self._rng, strength)
         elif strength:
             x = varied_vibration(x, self._rng, strength)
-        x -= self._spectrum.zero
+        x -= self._zero
         return STEP * x.clip(self._spectrum.floor, HIGHEST), targets
 
     def fed(self, graph: FloatGraph) -> FloatGraph:
