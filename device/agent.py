@@ -25,6 +25,11 @@ def _handle(request: bytes) -> bytes:
     return struct.pack("<I", len(reply)) + reply
 
 
+def extend(source: bytes) -> None:
+    "Add commands that few jobs need, so that the others don't pay for them in RAM."
+    exec(source, globals())
+
+
 def _answer_frames() -> None:
     # Every frame gets one answer, which carries a piece of the latest reply. A repeat changes nothing.
     read, write = sys.stdin.buffer.readline, sys.stdout.buffer.write

@@ -8,6 +8,7 @@ RUN = 0x8000  # A tag is an index, with RUN on a request's last frame or NUDGE o
 NUDGE = 0x4000
 INDEX = 0x3FFF
 REPLY_PIECE = 64
+NEWS = RUN | NUDGE  # On a frame that a running request sends unasked.
 
 # The escape byte comes first. Ctrl-C stays armed, Ctrl-D drives a REPL, and lines may translate newlines.
 _ESCAPES = [(bytes([byte]), bytes([0xA5, byte ^ 0x20])) for byte in b"\xa5\x03\x04\n\r\xc0\xc1"]

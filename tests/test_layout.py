@@ -11,9 +11,9 @@ from support.graphs import ROOT
 HOST = ROOT / "host" / "hil"
 SOURCES = {path.relative_to(HOST).as_posix(): path.read_text(encoding="utf-8") for path in HOST.rglob("*.py")}
 ORDER = """errors choices files printable progress device xtensa compiler program module_names link targets
-data graph passes train importers engines formats costs gate verify render api cli testing pytest_plugin
-__init__ __main__""".split()  # noqa: SIM905
-NETWORK_FREE = "xtensa", "link", "targets", "program", "data"
+data capture graph passes train importers engines formats costs gate verify render api cli testing
+pytest_plugin __init__ __main__""".split()  # noqa: SIM905
+NETWORK_FREE = "xtensa", "link", "targets", "program", "data", "capture"
 
 
 def room(file):

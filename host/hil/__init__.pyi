@@ -6,6 +6,7 @@ from .api.job import run_job
 from .api.models import Fitted, load_model, train_model
 from .api.prepare import run
 from .api.shipping import deploy, export
+from .capture.takes import record
 from .data.dataset import Dataset, Windows
 from .data.load import load_dataset
 from .data.options import DataOptions
@@ -51,6 +52,7 @@ __all__ = [
     "load_dataset",
     "load_model",
     "read_report",
+    "record",
     "run",
     "run_job",
     "summarize",

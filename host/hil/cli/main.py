@@ -12,6 +12,7 @@ from hil.errors import HilError
 
 COMMANDS = {
     "run": "run",
+    "record": "record",
     "train": "train",
     "import": "import_onnx",
     "summary": "summary",

@@ -10,11 +10,12 @@ import json
 import time
 import zlib
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
-from hil.device.framing import INDEX, NUDGE, REPLY_PIECE, RUN, pack
+from hil.device.framing import INDEX, NEWS, NUDGE, REPLY_PIECE, RUN, pack
 from hil.errors import DeviceError
-from hil.link.parser import FrameParser, Parsed
+from hil.link.parser import Frame, FrameParser, Parsed
 from hil.link.repl import RemoteError
 from hil.link.symptoms import DUMP_END, LinkLost, loss_in, readable, shows_loss
 from hil.link.wire import Wire
@@ -28,6 +29,9 @@ _WINDOW_BYTES = 246
 _WINDOW_FRAMES = 8
 _NUDGE_SECONDS = 0.3
 _DUMP_SECONDS = 1.5
+
+Listener = Callable[[list[Frame]], bytes]
+"""Called often while a request runs, with the frames that it has sent unasked. Returns what to tell it."""
 
 
 class Reply:
@@ -61,6 +65,7 @@ class Channel:
         self._nudges = itertools.count()
         self._reply = Reply(b"")
         self._ticks = 0
+        self._listener: Listener | None = None
         self.retries = 0
         self.text = b""
         """The latest of what the device has printed outside frames."""
@@ -70,6 +75,20 @@ class Channel:
         reply = self.send(command, *arguments, data=data, seconds=seconds)
         self.collect()
         return reply.result()
+
+    def follow(self, listener: Listener, command: str, *arguments: object, seconds: float = 0) -> Any:
+        """As `call`, for a function that sends news as it goes, with up to `seconds` between frames."""
+        self._listener = listener
+        try:
+            return self.call(command, *arguments, seconds=seconds)
+        finally:
+            self._listener = None
+
+    def interrupt(self) -> str:
+        """Stop a request that has hung, and the agent with it. Returns the traceback, if one comes."""
+        with contextlib.suppress(LinkLost):
+            self._wire.write(b"\x03")
+        return readable(self._read_dump(b""))
 
     def send(
         self, command: str, *arguments: object, data: bytes = b"", seconds: float = 0, steps: int = 1
@@ -121,8 +140,11 @@ class Channel:
                 self._wire.write(burst)
             now = time.monotonic()
             frames, ticks, text = self._listen()
+            news = [frame for frame in frames if frame.tag & NEWS == NEWS]
+            if self._listener and steps and (told := self._listener(news)):
+                self._wire.write(told)
             # Noise can spell a tick too, so only as many count as there are steps.
-            if ticks and self._ticks - ticks < steps:
+            if news or (ticks and self._ticks - ticks < steps):
                 progress = time.monotonic()
                 nudge_at = progress + interval + seconds
             for number, tag, piece in frames:

@@ -40,6 +40,7 @@ _FIRMWARE = {
     "erase_seconds": 0,
     "inference_seconds": 0,
     "panic_at_window": None,
+    "own_time": False,
 }
 _LIST_FILES = """
 import os
@@ -58,6 +59,7 @@ class StandIn(Device):
 
     With `native_usb`, the port vanishes at each hard reset and neither boot nor panic text is shown.
     `tick_seconds` makes input wait for the next tick, since a UART does not wake the interpreter.
+    With `own_time`, its clock ignores the PC's load, and counts what a write to a full UART would wait.
     """
 
     def __init__(

@@ -118,9 +118,41 @@ def mount():
     sys.path[:] = ["", ".frozen", "/lib"]
 
 
+class OwnTime:
+    """A clock that only sleeping, the UART and its own readings advance, and that never outruns the PC's.
+
+    As in ports/esp32/uart.c, a write that finds the FIFO of 128 bytes full sleeps to the next tick.
+    """
+
+    READING_US, BYTE_US, FIFO, TICK_US = 10, 87, 128, 10000
+
+    def __init__(self):
+        self.now = self.empty_at = 0
+        self.offset = time.ticks_us()
+        self.buffer = self
+        self.send = sys.stdout.buffer.write
+
+    def ticks_us(self):
+        self.now += self.READING_US
+        return self.now
+
+    def sleep_us(self, count):
+        self.now += count
+        # After a pause it does not hurry to catch up, which would flood the line.
+        self.offset = max(self.offset, time.ticks_us() - self.now - 5000)
+        time.sleep_us(max(self.now + self.offset - time.ticks_us(), 0))
+
+    def write(self, data, size=None):
+        size = len(data) if size is None else size
+        self.empty_at = max(self.empty_at, self.now) + size * self.BYTE_US
+        while self.empty_at - self.now > self.FIFO * self.BYTE_US:
+            self.now += self.TICK_US - self.now % self.TICK_US
+        return self.send(data, size)
+
+
 def wrap_in(seconds):
     global epoch
-    epoch = time.ticks_us() + int(seconds * 1000000)
+    epoch = clock.ticks_us() + int(seconds * 1000000)
 
 
 def disguise():
@@ -128,8 +160,9 @@ def disguise():
     sys.modules["time"] = Module(
         time,
         wrap_in=wrap_in,
-        ticks_us=lambda: (time.ticks_us() - epoch) & TICKS_MASK,
-        ticks_cpu=lambda: (time.ticks_us() - epoch) * mhz & TICKS_MASK,
+        sleep_us=clock.sleep_us,
+        ticks_us=lambda: (clock.ticks_us() - epoch) & TICKS_MASK,
+        ticks_cpu=lambda: (clock.ticks_us() - epoch) * mhz & TICKS_MASK,
         ticks_diff=lambda end, start: ((end - start + (1 << 29)) & TICKS_MASK) - (1 << 29),
     )
     sys.modules["machine"] = Module(
@@ -144,6 +177,8 @@ def disguise():
         _mpy=sys.implementation._mpy & (0xFFFF if settings["native"] else 0x3FF),
     )
     sys.modules["sys"] = Module(sys, implementation=implementation, platform="esp32")
+    if settings["own_time"]:
+        sys.modules["sys"].stdout = clock
     if settings["panic_at_window"] is not None or settings["inference_seconds"]:
         builtins.__import__ = importer
 
@@ -161,6 +196,7 @@ def boot():
 
 mhz = stored_hz() // 1000000
 real_import = builtins.__import__
+clock = OwnTime() if settings["own_time"] else time
 mount()
 disguise()
 if "snippet" in settings:

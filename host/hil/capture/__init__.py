@@ -1,0 +1,1 @@
+"""Samples a sensor on the device into recordings. Knows nothing of networks."""
