@@ -114,13 +114,15 @@ def _sender(counts: list, chunk_bytes: int, capacity: int) -> object:
             asked = key[0] & 63
         elif heard and key[0] & 0xE0 == ASK_LOW:
             number = sent - 1 - (sent - 1 - (asked << 5 | key[0] & 31) & 2047)
+            if number <= filled - capacity:
+                number = -1
         elif not heard and sent < filled:
             frames = frames + 1 & 7
             if not frames and sent + 8 < filled:
                 number, flag = filled - 1, AHEAD
             else:
                 number, counts[1] = sent, sent + 1
-        if number < 0 or number <= filled - capacity:
+        if number < 0:
             yield heard
             continue
         _ring.seek(number % capacity * chunk_bytes)
@@ -165,7 +167,7 @@ def sampler_take(
     chunk_bytes: int,
     capacity: int,
     slots: int,
-    period_ns: int,
+    pace: list,
     forgiving: bool,
 ) -> dict:
     """Call the sampler once in each of `slots` periods, or as fast as it lets if it paces itself.
@@ -178,7 +180,7 @@ def sampler_take(
     # An array('h') would drop the upper bits of a larger number without a word.
     given = array("i", [0] * length) if checked else values
     block_bytes = len(bytes(values))
-    period, period_rest = divmod(period_ns, 1000)
+    period, period_rest = pace  # Microseconds, and nanoseconds more.
     counts = [0, 0]
     sender = _sender(counts, chunk_bytes, capacity)
     next(sender)

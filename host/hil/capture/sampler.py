@@ -14,7 +14,7 @@ from hil.capture.shelf import check_channels
 from hil.compiler import device_source
 from hil.errors import DeviceError, HilError, InputError
 from hil.files import PathLike, read_within
-from hil.link.channel import BLOCK_BYTES, Channel
+from hil.link.channel import Channel
 from hil.link.parser import Frame
 from hil.link.repl import RemoteError
 from hil.link.symptoms import LinkLost, readable
@@ -23,10 +23,13 @@ from hil.targets.firmware import Firmware
 _LONGEST_FILE = 32_768
 _SPARE_RAM = 16_384
 """Left to the sampler, the agent and the firmware's drivers."""
+_FETCH_BYTES = 2048
+"""The agent copies a reply twice, in what RAM the ring has left."""
 _FLOAT_REMEDY = 'Add typecode = "f" to the sampler, for values that are not whole or not within 16 bits.'
 _HINTS = {
     "can't convert float to int": _FLOAT_REMEDY,
     "ImportError": "The sampler runs on the device. Copy what it imports there with `mpremote cp`.",
+    "MemoryError": "The device's RAM is full. Have boot.py and the sampler allocate less.",
     "ENODEV": "Nothing answered at that address. Check the pins, the wiring and the sensor's power.",
 }
 
@@ -141,11 +144,10 @@ class Sampler:
         """The start of what it has printed."""
         return readable(self._channel.call("sampler_printed"))
 
-    def most_chunks(self) -> int:
+    def most_bytes(self) -> int:
         """What one block of the device's RAM could hold."""
         firmware = msgspec.convert(self._channel.call("describe"), Firmware)
-        growth = max((largest for *_, largest in firmware.data or []), default=0)
-        return max(max(growth, firmware.heap - growth) - _SPARE_RAM, 0) // self.layout.chunk_bytes
+        return max(firmware.growth, firmware.heap - firmware.growth) - _SPARE_RAM
 
     def reserve(self, chunks: int) -> None:
         self.capacity = self._channel.call("sampler_reserve", chunks, self.layout.chunk_bytes)
@@ -160,7 +162,8 @@ class Sampler:
 
         layout = self.layout
         form = self._function, layout.typecode, layout.record_samples * len(layout.channels), self._checked
-        arguments = form, layout.chunk_bytes, self.capacity, slots, layout.period_ns, self.forgiving
+        pace = divmod(layout.period_ns, 1000)
+        arguments = form, layout.chunk_bytes, self.capacity, slots, pace, self.forgiving
         seconds = quiet + layout.chunk_records * layout.period_ns / 1e9
         answer = self._run(partial(self._channel.follow, listen), "sampler_take", *arguments, seconds=seconds)
         return msgspec.convert(answer, Outcome)
@@ -172,7 +175,9 @@ class Sampler:
         while done < len(lacking):
             meanwhile(done, len(lacking))
             first, count = lacking[done], 1
-            while first + count in wanted and (first + count) % self.capacity and count < BLOCK_BYTES // size:
+            while (
+                first + count in wanted and (first + count) % self.capacity and count < _FETCH_BYTES // size
+            ):
                 count += 1
             offset = first % self.capacity * size
             content = self._channel.call("sampler_fetch", offset, min(count * size, end - first * size))
@@ -186,7 +191,10 @@ class Sampler:
             raise self.file.failure(readable(outcome.detail.encode()))
         if outcome.ending == "range":
             value, name = max(zip(outcome.detail, self.layout.channels, strict=True), key=lambda x: abs(x[0]))
-            raise InputError(f"The sampler gave {value} for {name}, which is beyond int16. {_FLOAT_REMEDY}")
+            raise InputError(
+                f"The sampler gave {value} for {name}, which is beyond int16. {_FLOAT_REMEDY} "
+                "If those are the 16 bits of a signed number, write (value ^ 0x8000) - 0x8000."
+            )
         if outcome.ending == "short":
             raise InputError(
                 f"`read_block` returned {outcome.detail[:40]}. It must fill the whole block, and return "

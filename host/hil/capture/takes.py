@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from hil.capture.intake import Intake
-from hil.capture.rehearsal import check_own_rate, prepare
+from hil.capture.rehearsal import prepare, wrong_rate
 from hil.capture.sampler import Outcome, Sampler, read_sampler
 from hil.capture.shelf import Shelf
 from hil.capture.stretches import cut_at_gaps
@@ -95,7 +95,9 @@ def record(
     if not isinstance(target, RemoteTarget):
         raise InputError(f"A sampler can't run on {target.info.title}. Use a board or the simulator.")
 
-    def set_up(channel: Channel) -> _Recorder:
+    done: list[Take] = []
+
+    def remaining_takes(channel: Channel) -> Recorded:
         loaded = Sampler(channel, file, rate, forgiving=not target.info.measures)
         rehearsal = prepare(loaded, seconds)
         if printed := loaded.printed():
@@ -108,26 +110,25 @@ def record(
             seconds=seconds,
             allocates=rehearsal.allocates,
             target=target.info,
-            takes=[],
+            takes=done,
         )
-        return _Recorder(loaded, rehearsal, shelf, recorded, watch)
-
-    def run_takes(recorder: _Recorder) -> Recorded:
-        # To resume would record whatever the sensor feels by then, under the same label.
-        try:
-            for _ in range(takes):
-                recorder.count_down(countdown)
+        recorder = _Recorder(loaded, rehearsal, shelf, recorded, watch)
+        while len(done) < takes:
+            recorder.count_down(countdown)
+            try:
                 recorder.take()
-        except LinkLost as lost:
-            raise DeviceError(
-                f"Lost the {target.session.name} while recording: {lost.cause}. What had arrived is kept. "
-                "Check the cable and the power supply, and record again."
-            ) from lost
-        return recorder.recorded
+            except LinkLost as lost:
+                # To resume now would record whatever the sensor feels by then, under the same label.
+                raise DeviceError(
+                    f"Lost the {target.session.name} while recording: {lost.cause}. What had arrived is "
+                    "kept. Check the cable and the power supply, and record again."
+                ) from lost
+            target.session.advance()
+        return recorded
 
     target.unload()
     try:
-        return target.session.run(lambda channel: run_takes(set_up(channel)))
+        return target.session.run(remaining_takes)
     finally:
         # Only a fresh interpreter is rid of the sampler, its buses and its ring.
         target.session.restart()
@@ -195,8 +196,9 @@ class _Recorder:
         layout = self._sampler.layout
         if not due:
             intake.forget_ahead()
-        cut = cut_at_gaps(layout, *intake.records(), due)
-        check_own_rate(self._sampler, cut.rate)
+        cut = cut_at_gaps(layout, *intake.records(), due, made_up=self._sampler.forgiving)
+        if cut.rate:
+            raise wrong_rate(self._sampler, cut.rate)
         self.recorded.takes.append(
             Take(
                 files=[str(self._shelf.add(layout, stretch)) for stretch in cut.stretches],

@@ -52,6 +52,11 @@ class Firmware(msgspec.Struct, frozen=True):
         return re.sub(r"^ESP32(?=[A-Z]\d)", "ESP32-", readable(self.machine.encode()).rpartition(" with ")[2])
 
     @property
+    def growth(self) -> int:
+        """The largest block that the heap could grow by."""
+        return max((largest for *_, largest in self.data or []), default=0)
+
+    @property
     def ram(self) -> Ram:
         code, data = self.code or [], self.data or []
         # A region that is in pieces counts for its largest alone.
@@ -64,8 +69,7 @@ class Firmware(msgspec.Struct, frozen=True):
         if self.code is None:
             # Other ports don't say where machine code goes.
             regions.append(Region(1 << 30, data=False))
-        growth = max((largest for *_, largest in data), default=0)
-        return Ram(tuple(regions), self.used + self.heap - growth, self.used)
+        return Ram(tuple(regions), self.used + self.heap - self.growth, self.used)
 
     def check(self) -> None:
         if self.name != "micropython":

@@ -18,6 +18,14 @@ class machine:
         return machine.hz
 sys.modules["machine"] = machine
 
+# This build can't ask whether input is waiting.
+class select:
+    POLLIN = 1
+    class poll:
+        register = lambda *_: None
+        ipoll = lambda *_: ()
+sys.modules["select"] = select
+
 def _ran(name, seen=set()):
     if name not in seen:
         seen.add(name)

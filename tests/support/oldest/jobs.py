@@ -1,7 +1,9 @@
 """Jobs that between them run all of `device/`, through the public API alone. Each takes a board's port."""
 
 import json
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -179,6 +181,16 @@ for _ in range(2):
 """
             wanted = [[end, model.scores(samples[None, end - 32 : end])[0].tolist()] for end in (32, 39, 46)]
             assert shown(target, script) == wanted * 2
+
+
+@job
+def recording(port):
+    counter = "channels = ['n']\nn = 0\ndef read(sample):\n global n\n n += 1\n print(n)\n sample[0] = n"
+    with tempfile.TemporaryDirectory() as folder, connect(port) as target:
+        (sampler := Path(folder, "counter.py")).write_text(counter)
+        recorded = hil.record(sampler, target, rate=2, seconds=1.5, label="a", folder=folder, countdown=0)
+        counts = np.loadtxt(recorded.takes[0].files[0], delimiter=",", skiprows=1)[:, 1]
+    assert np.diff(counts).tolist() == [1, 1]
 
 
 @job
