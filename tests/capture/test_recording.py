@@ -139,7 +139,7 @@ def test_a_pause_is_counted_and_no_file_spans_it(wired, record, tmp_path):
 
 
 def test_a_noisy_line_loses_nothing_of_a_take_that_outlasts_the_ring(record):
-    with board(heap=160_000, files={}) as device, hil.connect(port=device.port, timeout=40) as target:
+    with board(heap=100_000, files={}) as device, hil.connect(port=device.port, timeout=40) as target:
         device.inward.never = b"\x03"
         device.inward.noise, device.outward.noise, device.outward.logs = 1 / 2000, 1 / 2000, 1 / 10_000
         recorded = record(target, counter(channels=tuple("abcdef")), rate=400, seconds=8)
@@ -157,7 +157,7 @@ def test_bytes_that_need_escaping_do_not_slow_the_line(wired, record):
 
 def test_a_rate_beyond_the_link_is_buffered_or_refused_with_one_that_works(record, tmp_path):
     six = counter(channels=tuple("abcdef"))
-    with board(heap=160_000, files={}) as device, hil.connect(port=device.port, timeout=40) as target:
+    with board(heap=100_000, files={}) as device, hil.connect(port=device.port, timeout=40) as target:
         with pytest.raises(hil.InputError, match="faster than the link") as refusal:
             record(target, six, rate=2000, seconds=8)
         assert not (tmp_path / "out").exists()
@@ -231,7 +231,7 @@ def test_printing_stays_off_the_line(wired, record, caplog):
         (counter() + "typecode = 'i'", "typecode"),
         (counter("sample[0] = n * 1000"), "gave 33000 for n"),
         (counter("if n > 5: sample[0] = 0.5"), 'typecode = "f"'),
-        (counter(channels=[f"c{n}" for n in range(57)]), "57 channels"),
+        (counter(channels=[f"c{n}" for n in range(49)]), "49 channels"),
     ],
 )
 def test_a_faulty_sampler_is_named_before_any_take(sim, record, tmp_path, source, message):

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 STAMP_BYTES = 4
-LONGEST_RECORD = 116
-"""With its frame, that fills the UART's FIFO."""
+LONGEST_RECORD = 100
+"""With its frame and some escapes, that fills the UART's FIFO."""
 _CHUNK_BYTES = 96
 _CHUNK_SECONDS = 0.1
 """A pulled cable loses the chunk that is being filled."""

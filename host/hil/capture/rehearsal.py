@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hil.capture.intake import Intake
 from hil.capture.records import Layout
-from hil.capture.sampler import Outcome, Sampler
+from hil.capture.sampler import RAM_FULL, Outcome, Sampler
 from hil.capture.stretches import other_rate
 from hil.device.chunks import MOST_CHUNKS
 from hil.errors import DeviceError, InputError
@@ -53,7 +53,7 @@ def _rehearse(sampler: Sampler, seconds: float, room: int) -> _Trial:
     layout = sampler.layout
     sampler.reserve(min(layout.chunks(_SECONDS) + 1, _RING_BYTES // layout.chunk_bytes))
     if sampler.capacity < 2 or room < 1024:
-        raise DeviceError("The device's RAM is full. Have boot.py and the sampler allocate less.")
+        raise DeviceError(RAM_FULL)
     outcome = sampler.sample(layout.slots(_SECONDS), Intake(layout, sampler.capacity), lambda: None, _SECONDS)
     sampler.check_ending(outcome)
     if layout.in_blocks:

@@ -11,15 +11,16 @@ import msgspec
 from hil.capture.intake import Intake
 from hil.capture.records import LONGEST_RECORD, Layout
 from hil.capture.shelf import check_channels
-from hil.compiler import device_source
 from hil.errors import DeviceError, HilError, InputError
 from hil.files import PathLike, read_within
 from hil.link.channel import Channel
 from hil.link.parser import Frame
 from hil.link.repl import RemoteError
 from hil.link.symptoms import LinkLost, readable
+from hil.targets.bootstrap import extend_agent
 from hil.targets.firmware import Firmware
 
+RAM_FULL = "The device's RAM is full. Have boot.py and the sampler allocate less."
 _LONGEST_FILE = 32_768
 _SPARE_RAM = 16_384
 """Left to the sampler, the agent and the firmware's drivers."""
@@ -29,7 +30,7 @@ _FLOAT_REMEDY = 'Add typecode = "f" to the sampler, for values that are not whol
 _HINTS = {
     "can't convert float to int": _FLOAT_REMEDY,
     "ImportError": "The sampler runs on the device. Copy what it imports there with `mpremote cp`.",
-    "MemoryError": "The device's RAM is full. Have boot.py and the sampler allocate less.",
+    "MemoryError": RAM_FULL,
     "ENODEV": "Nothing answered at that address. Check the pins, the wiring and the sensor's power.",
 }
 
@@ -100,7 +101,7 @@ class Sampler:
         self.forgiving = forgiving
         self.capacity = 0
         """The chunks that its ring holds."""
-        channel.call("extend", data="\n".join(map(device_source, ("chunks.py", "sampling.py"))).encode())
+        extend_agent(channel, "chunks.py", "sampling.py")
         found = self._run(channel.call, "sampler_load", file.name, data=file.text.encode())
         _check_definitions(file.name, **found)
         channels, [self._function], typecode = found["channels"], found["functions"], found["typecode"]
@@ -116,7 +117,7 @@ class Sampler:
         self.layout = Layout(tuple(channels), typecode, in_blocks, rate)
         if self.layout.record.itemsize > LONGEST_RECORD:
             raise InputError(
-                f"{file.name} has {len(channels)} channels. A sampler may have 56, or 28 of floats."
+                f"{file.name} has {len(channels)} channels. A sampler may have 48, or 24 of floats."
             )
         if in_blocks and rate % 1:
             raise InputError(f"A WAV file's rate is a whole number. Give --rate {round(rate) or 1}.")

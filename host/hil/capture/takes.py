@@ -11,12 +11,13 @@ import numpy as np
 
 from hil.capture.intake import Intake
 from hil.capture.rehearsal import prepare, wrong_rate
-from hil.capture.sampler import Outcome, Sampler, read_sampler
+from hil.capture.sampler import RAM_FULL, Outcome, Sampler, read_sampler
 from hil.capture.shelf import Shelf
 from hil.capture.stretches import cut_at_gaps
 from hil.errors import DeviceError, InputError
 from hil.files import PathLike
 from hil.link.channel import Channel
+from hil.link.repl import RemoteError
 from hil.link.symptoms import LinkLost
 from hil.targets.base import Target
 from hil.targets.info import TargetInfo
@@ -129,6 +130,10 @@ def record(
     target.unload()
     try:
         return target.session.run(remaining_takes)
+    except RemoteError as error:
+        if error.summary.startswith("MemoryError"):
+            raise DeviceError(RAM_FULL) from error
+        raise
     finally:
         # Only a fresh interpreter is rid of the sampler, its buses and its ring.
         target.session.restart()

@@ -20,12 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sampler", metavar="SAMPLER.py", help="MicroPython that defines `channels` and `read(sample)`"
     )
     parser.add_argument("--rate", type=hertz, required=True, metavar="HZ", help="samples a second")
-    parser.add_argument("--seconds", type=flags.seconds, required=True, metavar="S", help="of each take")
+    parser.add_argument(
+        "--seconds", type=flags.seconds, required=True, metavar="S", help="the length of a take"
+    )
     parser.add_argument("--label", required=True, metavar="NAME", help="the class, which names its folder")
     parser.add_argument(
-        "-o", "--output", default="recordings", metavar="FOLDER", help="of all labels (default: recordings)"
+        "-o",
+        "--output",
+        default="recordings",
+        metavar="FOLDER",
+        help="gets a folder for each label (default: recordings)",
     )
-    parser.add_argument("--takes", type=flags.whole_number, default=1, metavar="N", help="(default 1)")
+    parser.add_argument(
+        "--takes", type=flags.whole_number, default=1, metavar="N", help="how many (default 1)"
+    )
     parser.add_argument(
         "--countdown", type=float, default=3, metavar="S", help="seconds before each take (default 3)"
     )

@@ -1,5 +1,6 @@
 """Builds the agent, installs it on a device that lacks it, and starts it."""
 
+import ast
 import base64
 import functools
 import hashlib
@@ -10,6 +11,7 @@ import msgspec
 
 from hil.compiler import compile_source, device_source
 from hil.errors import DeviceError
+from hil.link.channel import Channel
 from hil.link.repl import RawRepl, RemoteError
 from hil.link.symptoms import LinkLost
 from hil.targets.firmware import Firmware
@@ -18,6 +20,7 @@ FOLDER = ".hil"
 """The tool's own folder on the device."""
 
 _PARTS = ("framing.py", "probe.py", "storage.py", "runner.py", "agent.py")
+_PIECE_BYTES = 1024
 _INSTALL_BYTES = 16384
 """The agent's file and its folder, in whole blocks."""
 
@@ -50,6 +53,19 @@ def start_agent(fresh_repl: Callable[[], RawRepl]) -> RawRepl:
     if not any(repl.launch(command, ready) for _ in range(3)):
         raise LinkLost("stopped", "the agent did not start")
     return repl
+
+
+def extend_agent(channel: Channel, *files: str) -> None:
+    """Add the commands in files of `device/`, until the next reset. A little at a time takes little RAM."""
+    source = "\n".join(map(device_source, files))
+    lines, start = source.split("\n"), 0
+    ends = [statement.end_lineno or 0 for statement in ast.parse(source).body]
+    for end in ends:
+        # The text goes as it is written: unparsed, `a, b = c, d` would gain brackets and allocate a tuple.
+        piece = "\n".join(lines[start:end]).replace("    ", " ")
+        if len(piece) > _PIECE_BYTES or end == ends[-1]:
+            channel.call("extend", data=piece.encode())
+            start = end
 
 
 def _install(repl: RawRepl) -> None:

@@ -144,6 +144,9 @@ class OwnTime:
 
     def write(self, data, size=None):
         size = len(data) if size is None else size
+        if data == b"\xc1":
+            # The agent starts on a request, which the host sent once it had heard all that came before.
+            self.empty_at = self.now
         self.empty_at = max(self.empty_at, self.now) + size * self.BYTE_US
         while self.empty_at - self.now > self.FIFO * self.BYTE_US:
             self.now += self.TICK_US - self.now % self.TICK_US
