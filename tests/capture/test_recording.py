@@ -293,6 +293,16 @@ def test_training_reads_the_takes_with_no_flag(tmp_path):
     )
 
 
+def test_a_terminal_gets_a_bar_for_each_channel_and_is_told_of_a_gap(tmp_path, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    source = counter("if n == 120: time.sleep_ms(100)", ("[red]x", "y"))
+    flags = "--sim", "--label", "a", "--seconds", 2, "--countdown", 0.5
+    done = run_hil(tmp_path, *command(tmp_path, source, *flags))
+    assert re.search(r"starts in 1.*\n\[red\]x .*█.*\ny .*█", done.err) and "recording, 1." in done.err
+    assert done.code == 0 and re.search(r"[1-9]\d* lost.*\n.*No file spans a gap", done.out)
+
+
 @pytest.mark.parametrize(("ending", "code"), [("Ctrl-C", 130), ("cable", 3), ("reset", 3)])
 def test_a_take_that_is_cut_short_keeps_what_arrived(tmp_path, ending, code):
     files = {"sampler.py": b"mine = 1", "main.py": b""}
