@@ -26,6 +26,7 @@ from hil.graph.model import Model
 from hil.graph.task import mean_of_classes, spread_of_targets
 from hil.graph.tensor import HIGHEST_SAMPLE
 from hil.passes.bounds import check_size
+from hil.passes.novelty import with_novelty
 from hil.passes.quantize import quantize
 from hil.passes.ranges import Choice, announce, best_quantized
 from hil.progress import Progress, silent
@@ -179,6 +180,8 @@ def finished(choice: Choice, data: Dataset) -> Fitted:
     choice.fidelity.check(choice.model)
     announce(choice)
     model = replace(choice.model, resampled=data.resampled, reading=data.reading, seen=data.seen)
-    if not model.labels and data.train.y is not None:
+    if model.labels:
+        model = with_novelty(model, data.train, data.test)
+    elif data.train.y is not None:
         model = replace(model, target_spread=spread_of_targets(data.train.y))
     return Fitted(model, data)

@@ -86,6 +86,7 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
         *map(device_source, ("layout.py", "buffers.py")),
         _internal_ram(arch),
         device_source("runtime.py"),
+        _novelty(model, kernels),
         f"_predict = {kernels.predicts}\npredict = _predict if labels else _regress",
         *map(device_source, ("schedule.py", "stream.py")),
     ]
@@ -120,6 +121,14 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
 def _buffers(kernels: Kernels) -> tuple[Buffer, ...]:
     weights = (Buffer(block.name, len(block.data), block.data) for block in kernels.blocks)
     return *weights, Buffer("the arena", kernels.plan.size, variable=ARENA)
+
+
+def _novelty(model: Model, kernels: Kernels) -> str:
+    tensor, limit = model.quantized.novelty or ("", 0)
+    place = kernels.plan.tensors.get(tensor)
+    numbers = {"LIMIT": limit, "AT": place.offset if place else 0, "IS_SCORE": int(not place)}
+    lines = [f"_NOVELTY_{name} = const({value})" for name, value in numbers.items()]
+    return "\n".join([*lines, device_source("unknown.py")])
 
 
 def _internal_ram(arch: str | None) -> str:

@@ -12,7 +12,7 @@ from hil.graph.model import Model
 from hil.graph.network import Graph
 from hil.graph.operators import FloatOperator, IntOperator
 from hil.graph.size_limits import MAX_TENSOR_VALUES, check_size
-from hil.graph.tensor import INPUT, LOWEST, RAW
+from hil.graph.tensor import INPUT, LOWEST, RAW, SUM_LIMIT, Shape
 from hil.passes import bounds
 from hil.passes.fuse import with_scores
 
@@ -22,6 +22,7 @@ _RANGES = {
         (1, MAX_TENSOR_VALUES),
     ),
     "shift": (0, 31),
+    "limit": (1, SUM_LIMIT),
     "floor": (LOWEST, 0),
 }
 """Of whole numbers, by their field's name. Any other is a count."""
@@ -48,19 +49,18 @@ def check_model(model: Model) -> None:
         shapes = {name: values.shape[1:] for name, values in graph.activations(raw).items()}
         _require(shapes == graph.shapes | {RAW: floats.input_shape}, "its layers' shapes")
     hidden = [tensor for tensor in integers.tensors.values() if tensor.role == "activation"]
-    _require(
-        scores.dtype == "int32" and all(each.dtype == "int8" for each in hidden[1:]), "its layers' types"
-    )
+    read = [each for node in integers.layers for each in integers.sources(node) if each is not first]
+    _require(scores.dtype == "int32" and all(each.dtype == "int8" for each in read), "its layers' types")
     _require(all(len(tensor.step) == tensor.shape.channels for tensor in [*hidden, scores]), "its scales")
     twins = with_scores(floats).shapes | {INPUT: integers.shapes[INPUT]}
-    _require(integers.shapes.items() <= twins.items(), "its two networks")
+    _require(_behind_scores(integers).items() <= twins.items(), "its two networks")
     _require(integers.outputs == floats.outputs, "its scores")
     for node in integers.nodes:
         # NumPy would spread a single value over all channels, and the engines would not.
         arrays = [
             part
             for name, part in vars(node.op).items()
-            if isinstance(part, np.ndarray) and name not in ("table", "bank")
+            if isinstance(part, np.ndarray) and name not in ("table", "bank", "centres")
         ]
         several = integers.results(node)[0].shape.channels > 1 and (
             node.name != INPUT or floats.input_shape[1] > 1
@@ -74,6 +74,14 @@ def check_model(model: Model) -> None:
     classes = max(floats.outputs, 2) if model.task.metric == "accuracy" else 0
     _require(len(model.labels) == classes, "its labels")
     _require(len(floats.channel_names) in (0, floats.input_shape.channels), "its channels' names")
+
+
+def _behind_scores(graph: Graph) -> dict[str, Shape]:
+    """The shapes of the tensors that the scores come from. Those of the novelty have no float twin."""
+    names = {graph.output}
+    for node in reversed(graph.layers):
+        names |= set(node.inputs if names.intersection(node.outputs) else ())
+    return {name: graph.shapes[name] for name in names}
 
 
 def _check_structure(graph: Graph, family: type) -> None:

@@ -77,6 +77,13 @@ class Model:
         """Indices into `labels`, or a regression's `(N, outputs)` values, as the device computes them."""
         return self.task.answers(self.real(self.scores(windows)))
 
+    def novelty(self, windows: np.ndarray) -> np.ndarray:
+        """As on the device: above 1, a window is unlike anything in training. 0 if the model can't tell."""
+        levels, found = self.levels(windows), self.quantized.novelty
+        if found is None:
+            return np.zeros(len(levels))
+        return 1 + self.quantized.tensor(found.tensor, levels, INPUT).ravel() / found.limit
+
     @cached_property
     def digest(self) -> str:
         """SHA-256 of all that decides the device's scores."""

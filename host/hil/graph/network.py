@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Generic, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -101,10 +101,15 @@ class Graph(Generic[Op]):
             values |= dict(zip(node.outputs, results, strict=True))
         return values
 
+    def tensor(self, name: str, windows: np.ndarray, start: str = RAW) -> np.ndarray:
+        """One of `activations`, for any number of windows."""
+        return np.concatenate(
+            [self.activations(part, start)[name] for part in in_batches(windows, self.batch)]
+        )
+
     def scores(self, windows: np.ndarray, start: str = RAW) -> np.ndarray:
         """`(N, outputs)`, before the task's activation."""
-        parts = [self.activations(part, start)[self.output] for part in in_batches(windows, self.batch)]
-        return np.concatenate(parts).reshape(len(windows), self.outputs)
+        return self.tensor(self.output, windows, start).reshape(len(windows), self.outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +144,21 @@ class FloatGraph(Graph[FloatOperator]):
         return int(sum(node.op.parameters for node in self.nodes))
 
 
+class Novelty(NamedTuple):
+    """A window's novelty is 1 plus the one value of `tensor` over `limit`."""
+
+    tensor: str
+    limit: int
+
+
 @dataclass(frozen=True, eq=False)
 class IntGraph(Graph[IntOperator]):
     """The integer reference: every engine on every target equals its `activations` bit for bit."""
+
+    @property
+    def novelty(self) -> Novelty | None:
+        limits = ((node.outputs[0], node.op.novelty_limit) for node in self.layers)
+        return next((Novelty(tensor, limit) for tensor, limit in limits if limit), None)
 
     @property
     def conversion(self) -> ToLevels:

@@ -66,6 +66,11 @@ class IntOperator(Operator):
         return []
 
     @property
+    def novelty_limit(self) -> int | None:
+        """If it gives one int32, a distance less a limit beyond which a window is unknown: that limit."""
+        return None
+
+    @property
     def padding_level(self) -> int:
         return 0
 

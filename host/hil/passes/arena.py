@@ -78,13 +78,14 @@ def plan_memory(
             continue
         readers = {step: node.op.along_time for step, node in enumerate(graph.layers) if name in node.inputs}
         length, channels = tensor.shape
-        pitch = (pitches or {}).get(name, channels * tensor.item_bytes)
+        pitch = max((pitches or {}).get(name, 0), channels * tensor.item_bytes)
         before = max((sliding.pad_left for sliding in readers.values()), default=0)
         after = max((sliding.pad_right for sliding in readers.values()), default=0)
         lead = aligned(before * pitch)
         zero = (zeros or {}).get(name, 0)
         tensors[name] = Placement(lead, length, channels, pitch, before, after, zero, tensor.item_bytes)
-        life = range(born[name], max(readers, default=born[name]) + 1)
+        # What no layer reads is there for the caller.
+        life = range(born[name], max(readers, default=len(graph.layers)) + 1)
         blocks["tensor", name] = lead + (length + after) * pitch, life
     outermost = {name: _outermost(name, homes or {}) for name in tensors}
     for name, (whole, _) in outermost.items():

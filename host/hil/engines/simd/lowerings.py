@@ -8,6 +8,7 @@ import numpy as np
 
 from hil.engines.simd import tiling
 from hil.engines.simd.column_kernels import DotKernel, VectorKernel
+from hil.engines.simd.distance_code import distance
 from hil.engines.simd.move_code import moves
 from hil.engines.simd.multiply_code import multiply
 from hil.engines.simd.placed import Kernel, Layer
@@ -17,6 +18,7 @@ from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
 from hil.graph.ops.concat import IntConcat
 from hil.graph.ops.conv import IntConv, IntScores
+from hil.graph.ops.distance import IntDistance
 from hil.graph.ops.lookup import IntLookup
 from hil.graph.ops.max_pool import IntMaxPool
 from hil.graph.ops.multiply import IntMultiply
@@ -98,6 +100,7 @@ LOWERINGS: dict[type, Callable[[Layer], Iterator[Kernel]]] = {
     IntAverage: _average,
     IntConcat: moves,
     IntConv: _convolution,
+    IntDistance: distance,
     IntLookup: moves,
     IntMaxPool: _max_pool,
     IntMultiply: multiply,

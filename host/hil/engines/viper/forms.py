@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from hil.engines.viper import channelwise
 from hil.engines.viper.baked import MAX_STAGED_TAPS, baked, baked_pairs
 from hil.engines.viper.choose import CODE_BUDGET
+from hil.engines.viper.distance_kernel import distance
 from hil.engines.viper.move_kernel import moves
 from hil.engines.viper.multiply_kernel import multiply
 from hil.engines.viper.recurrent_kernel import recurrent
@@ -15,6 +16,7 @@ from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
 from hil.graph.ops.concat import IntConcat
 from hil.graph.ops.conv import IntConv, IntScores
+from hil.graph.ops.distance import IntDistance
 from hil.graph.ops.lookup import IntLookup
 from hil.graph.ops.max_pool import IntMaxPool
 from hil.graph.ops.multiply import IntMultiply
@@ -54,6 +56,7 @@ FORMS: Forms = {
     IntAverage: channelwise.average,
     IntConcat: moves,
     IntConv: _convolutions,
+    IntDistance: distance,
     IntLookup: moves,
     IntMaxPool: channelwise.max_pool,
     IntMultiply: multiply,

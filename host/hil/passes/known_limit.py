@@ -1,0 +1,21 @@
+"""The distance that only a given share of known windows pass, from a sample that may be small."""
+
+import numpy as np
+
+_TAIL_SHARE, _FEWEST_IN_TAIL = 0.25, 3
+_COUNTED_BEYOND = 3
+"""With this many expected beyond the limit, the sample's own quantile serves."""
+
+
+def limit_for(distances: np.ndarray, share: float) -> int:
+    """In a smaller sample, the distances beyond its top quarter are taken to thin out exponentially."""
+    ordered, size = np.sort(distances), len(distances)
+    count = min(max(round(_TAIL_SHARE * size), _FEWEST_IN_TAIL), size - 1)
+    if share * size >= _COUNTED_BEYOND:
+        limit = np.quantile(ordered, 1 - share)
+    elif count:
+        start = ordered[-count - 1]
+        limit = start + np.mean(ordered[-count:] - start) * np.log(max((count + 1) / (size + 1) / share, 1))
+    else:
+        limit = 2 * ordered[0]
+    return max(int(np.ceil(limit)), 1)
