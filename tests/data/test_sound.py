@@ -139,8 +139,9 @@ def test_two_sensors_stay_two_channels(tmp_path):
 
 def test_flags_and_older_models_still_cut_wavs_into_pieces(tmp_path):
     save_whistles(tmp_path, channels=(2,))
-    data = load_dataset(tmp_path, options=DataOptions(window=256, channels=("1", "2")))
+    data = load_dataset(tmp_path, options=DataOptions(window=256))
     assert data.train.x.shape[1:] == (256, 2) and len(data.train) > 100 and not data.reading.sound
+    assert load_dataset(tmp_path, expect=Expect(front_end=False)).train.x.shape[1:] == (256, 2)
     older = Reading("folder", channels=("column1", "column2"), rate=8000, window=2048, hop=128)
     windows = load_windows(tmp_path, Expect(2048, 2, labels=("down", "up"), reading=older))
     assert windows.x.shape[1:] == (2048, 2) and len(windows) > 60
@@ -167,3 +168,15 @@ def test_landmarks_find_every_sample_of_a_copy(start, length):
     whole = np.rint(noise(1, 0))
     links = sound_overlaps([whole, np.rint(noise(1, 1)), whole[start : start + length]]).links
     assert links == [[start, start + length, 16_000, 16_000 + length]]
+
+
+def test_one_short_clip_is_padded_for_a_model_that_has_seen_no_data(tmp_path):
+    save_wav(tmp_path / "a.wav", noise(0.3, 0), 8000)
+    assert load_windows(tmp_path / "a.wav", Expect(16_000, 1)).x.shape == (1, 16_000, 1)
+
+
+@pytest.mark.slow
+def test_spoken_digits_that_were_trained_on_are_never_scored(shared_data):
+    data = load_dataset(shared_data / "fsdd", options=DataOptions(label="file:1"))
+    scored = set(load_windows(shared_data / "fsdd", expecting(data)).origins["place"])
+    assert scored <= set(data.test.origins["place"]) and len(scored) > 0.98 * len(data.test)

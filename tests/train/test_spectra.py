@@ -6,6 +6,7 @@ from hil.api.models import config_for, load_model, read_for_training, train_mode
 from hil.data.dataset import Dataset, Windows
 from hil.data.load import load_dataset, load_windows
 from hil.data.options import DataOptions
+from hil.data.reading import Reading
 from hil.errors import InputError
 from hil.graph.config import CNN1DConfig
 from hil.graph.ops.spectrum import STEP
@@ -116,3 +117,14 @@ def test_a_folder_of_wavs_gives_a_model_for_a_live_microphone(tmp_path, has_back
 def test_continuous_recordings_get_no_padding_where_the_window_allows(length):
     config = choose_config(continuous=True, signal_length=length, in_channels=3, num_classes=4)
     assert not any(block.sliding.padding for block in config.blocks)
+
+
+@pytest.mark.slow
+def test_steady_sounds_that_differ_only_in_loudness():
+    def hisses(seed):
+        y = np.arange(40) % 2
+        x = np.random.default_rng(seed).normal(0, 300 * (1 + y[:, None, None]), (40, 4000, 1))
+        return Windows(np.rint(x).astype(np.float32), y)
+
+    data = Dataset(hisses(0), hisses(1), ("idle", "loaded"), ("x",), reading=Reading(rate=8000, sound=True))
+    assert train_model(data, steps=300).model.predict(data.test.x).tolist() == data.test.y.tolist()

@@ -36,7 +36,8 @@ def with_clips(corpus: Corpus, spec: Spec) -> Corpus:
         crops = window >= min(_CROPPING_SECONDS * rate, LONGEST_WINDOW)
         longest = max(_MOST_CROPPED * window, max(map(max, classes)) if crops else 0)
     else:
-        window, longest = window or fitting_window(corpus, min(round(rate), LONGEST_WINDOW)), None
+        window = window or fitting_window(corpus, min(round(rate), LONGEST_WINDOW))
+        longest = window if max(map(max, training_lengths(corpus))) < window else None
     if not window or window < SHORTEST_WINDOW:
         return replace(corpus, reading=structs.replace(corpus.reading, sound=False))
     longest = longest and (window if spec.flags.hop else longest)
@@ -98,5 +99,5 @@ def cutting_of(recordings: list[Recording], window: int, hop: int | None) -> str
     padded, cropped = sum(len(each) < window for each in clips), sum(len(each) > window for each in clips)
     text = "one for each clip" + (f"; {padded:,} padded with silence" if padded else "")
     text += f"; {cropped:,} cropped to the loudest part" if cropped else ""
-    long = len(recordings) - len(clips)
+    long = len({each.place for each in recordings if not each.is_clip})
     return text + (f"; one every {hop} in {counted(long, 'long recording')}" if long else "")

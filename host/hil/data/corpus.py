@@ -32,8 +32,7 @@ def read_corpus(files: list[Source], beside: list[Source], spec: Spec, progress:
         spec.note("Left out", f"a last line that is cut off: {listed(cut_off, 3)}")
     if short := [sheet.source.short_name for sheet in sheets if sheet.ends_early]:
         spec.note("Cut off", f"read as far as they go: {listed(short, 3)}")
-    sound = not stacks and is_sound(sheets, spec)
-    mono = sound and wants_mono(sheets, spec)
+    sound, mono = not stacks and is_sound(sheets, spec), not stacks and wants_mono(sheets, spec)
     sheets = in_mono(sheets, spec) if mono else sheets if sound else join_sensors(sheets, spec)
     files = list(dict.fromkeys([stack.source for stack in stacks] + [sheet.source for sheet in sheets]))
 

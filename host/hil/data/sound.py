@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hil.data.clips import SHORTEST_WINDOW
 from hil.data.formats.contents import Sheet, unnamed_columns
 from hil.data.rate import TOLERANCE, at_rate
 from hil.data.reading import Reading
@@ -19,19 +20,25 @@ _FEWEST_COUNTS, _MOST_COUNTS = 128, 1.5 * 2**15
 
 
 def is_sound(sheets: list[Sheet], spec: Spec) -> bool:
-    """A model that was trained on WAVs as on any other log keeps reading them so."""
-    if any(sheet.source.suffix != ".wav" for sheet in sheets):
+    """A model that was trained on WAVs as on any other log keeps reading them so, as does a plain config."""
+    if not _are_wavs(sheets):
         return False
     if spec.before.channels:
         return spec.before.sound
+    if spec.window < SHORTEST_WINDOW if spec.window else spec.model.front_end is False:
+        return False
     return all((sheet.rate or 0) >= LOWEST_RATE and len(sheet.names) <= 2 for sheet in sheets)
+
+
+def _are_wavs(sheets: list[Sheet]) -> bool:
+    return bool(sheets) and all(sheet.source.suffix == ".wav" for sheet in sheets)
 
 
 def wants_mono(sheets: list[Sheet], spec: Spec) -> bool:
     """Not where channels were chosen, nor where all files have two that differ as two sensors do."""
     if spec.flags.channels or spec.channel_names:
-        return spec.before.mono and not spec.flags.channels
-    if spec.model.stereo:
+        return spec.before.mono and not spec.flags.channels and _are_wavs(sheets)
+    if spec.model.stereo or not is_sound(sheets, spec):
         return False
     if spec.channel_count or any(len(sheet.names) == 1 for sheet in sheets):
         return spec.channel_count in (None, 1)
@@ -59,7 +66,7 @@ def in_mono(sheets: list[Sheet], spec: Spec) -> list[Sheet]:
 
 def lowered_rate(corpus: Corpus, spec: Spec) -> float | None:
     """The usual rate for faster sound, unless a length in samples is set or a class would be lost."""
-    if not corpus.reading.sound or spec.window or spec.flags.file_rates or spec.model.front_end is False:
+    if not corpus.reading.sound or spec.window or spec.flags.file_rates:
         return None
     if any((each.rate or 0) <= USUAL_RATE * TOLERANCE for each in corpus.recordings):
         return None

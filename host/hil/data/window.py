@@ -115,6 +115,8 @@ def choose_hop(corpus: Corpus, recordings: list[Recording], window: int) -> int:
     """More overlap for less data, and never so much that it fills the memory."""
     if corpus.kind == "lives":
         return min(window, math.ceil(sum(each.values.nbytes for each in recordings) * window / OVERLAP_BYTES))
+    if any(each.is_clip for each in recordings):
+        return window // 2
     samples, hops = sum(map(len, recordings)), [max(1, window // overlap) for overlap in (1, 2, 4, 8)]
     enough = ENOUGH_SOUNDS if corpus.reading.sound else ENOUGH_WINDOWS
     return next((hop for hop in hops if samples // hop >= enough), hops[-1])

@@ -6,6 +6,7 @@ from hil.data.dataset import Windows
 from hil.graph.operators import in_batches
 from hil.graph.ops.spectrum import LEVELS_AN_OCTAVE
 from hil.train.augment import resampled
+from hil.train.views import explained
 
 DECIBEL = LEVELS_AN_OCTAVE / 3.0103
 """In levels. The sizes below are in decibels, or are shares of the window or of the bands."""
@@ -19,7 +20,7 @@ VIBRATION_GAIN, VIBRATION_JITTER = 1, 1.5
 
 _EVENT_DEPTH = 20
 """An event lasts while it is within this of its peak."""
-_STEADY = 10
+_STEADY, _TELLING = 10, 0.7
 _CHUNK = 256
 
 
@@ -41,19 +42,23 @@ class Sounds:
         event = loudness > self._peaks[:, None] - _EVENT_DEPTH * DECIBEL
         self._before, self._after = event.argmax(axis=1), event[:, ::-1].argmax(axis=1)
         self._hiss, self._channels = hiss.astype(np.float32), channels
-        self._background, self._teaches_silence = levels[:0], False
-        if train.y is None or train.y.ndim > 1:
-            return
         quietest = np.where(loudness > _loudness(faintest), loudness, self._peaks[:, None]).min(axis=1)
-        classes = [train.y == each for each in np.unique(train.y)]
-        changes = [np.median((self._peaks - quietest)[own]) for own in classes]
-        self._teaches_silence = min(changes) > _STEADY * DECIBEL
+        assert train.y is not None
+        classifies = train.y.ndim == 1
+        classes = (
+            [train.y == each for each in np.unique(train.y)] if classifies else [np.ones(len(train), bool)]
+        )
+        steady = [np.median((self._peaks - quietest)[own]) < _STEADY * DECIBEL for own in classes]
         # Beside clips, the quietest class that was cut from long recordings is what lies between them.
-        if train.origins is not None and (is_clip := train.origins["sample"] < 0).any():
+        long = []
+        if classifies and train.origins is not None and (is_clip := train.origins["sample"] < 0).any():
             long = [own for own in classes if is_clip[own].mean() < 0.5]
-            if long:
-                self._background = levels[min(long, key=lambda own: np.median(self._peaks[own]))]
-                self._teaches_silence = False
+        self._background = levels[min(long, key=lambda own: np.median(self._peaks[own]), default=slice(0))]
+        self._teaches_silence = classifies and not (long or any(steady))
+        # Steady sounds, such as a machine's, may differ in little but their loudness.
+        level = loudness.mean(axis=1, keepdims=True, dtype=np.float64)
+        tells = all(steady) and level.std() > DECIBEL and explained(level, train.y)[0] > _TELLING
+        self._gain = (-VIBRATION_GAIN, VIBRATION_GAIN) if tells else GAIN
 
     def varied(
         self,
@@ -71,7 +76,7 @@ class Sounds:
         if self._teaches_silence:
             # No class is steady noise, so none should be sure of it.
             x[0], targets[0] = noise[0], 1 / targets.shape[1]
-        gain = rng.uniform(*GAIN, (count, 1, 1)).astype(np.float32)
+        gain = rng.uniform(*self._gain, (count, 1, 1)).astype(np.float32)
         x += (gain + self._colour(TILT, count, x.shape[2], rng)) * (DECIBEL * strength)
         return x, targets
 

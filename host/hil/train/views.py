@@ -74,13 +74,13 @@ def candidates(train: Windows) -> list[Normalise]:
     shapes = np.sqrt((x - levels[:, None]).var(axis=0).mean(axis=0))
     drifts = (levels.std(axis=0) > _DRIFT_RATIO * shapes) & (shapes > 0) & (x.shape[1] >= _SHORTEST_WINDOW)
     assert sample.y is not None
-    idle = drifts & (_explained(levels, sample.y) < _TELLING)
+    idle = drifts & (explained(levels, sample.y) < _TELLING)
     choices = [tuple(np.flatnonzero(chosen).tolist()) for chosen in (idle, drifts) if chosen.any()]
     views = (replace(plain, relative=relative) for relative in dict.fromkeys([*choices, ()]))
     return [each for view in views for each in _with_and_without_glitches(view, train.x)]
 
 
-def _explained(levels: np.ndarray, y: np.ndarray) -> np.ndarray:
+def explained(levels: np.ndarray, y: np.ndarray) -> np.ndarray:
     """For each channel, the share of its level's variance that goes with the class or the targets."""
     known = np.eye(y.max() + 1)[y] if y.ndim == 1 else np.column_stack([y, np.ones(len(y))])
     centred = levels - levels.mean(axis=0)
