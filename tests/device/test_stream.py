@@ -16,6 +16,7 @@ from hil.errors import InputError
 from hil.graph.config import CNN1DConfig
 from hil.graph.ops.to_levels import as_int16
 from hil.passes.timeline import Stage, cheap_hop
+from support.front_ends import front_end_model
 from support.graphs import benchmark_model, config_models, graph_models, seeds
 
 
@@ -125,6 +126,12 @@ def test_any_graph_streams_to_the_scores_of_its_windows(sim, model, seed):
 @given(config_models, seeds)
 def test_any_config_streams_to_the_scores_of_its_windows(sim, model, seed):
     assert_streams(model, seed, sim)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("bands", "channels", "seed"), [(16, 1, 1), (5, 1, 2), (9, 3, 3)])
+def test_a_front_end_streams_to_the_scores_of_its_windows(sim, bands, channels, seed):
+    assert_streams(front_end_model(128, 21, bands, 11, channels), seed, sim)
 
 
 def rows(hop, **keys):

@@ -5,6 +5,7 @@ rate. That makes a frame of `N` real samples one complex FFT of `N / 2` points, 
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,8 @@ UNIT_BITS = 14
 """Of every factor. What enters a pass of radix r stays within 2**15 / r, so no sum leaves 16 bits."""
 WINDOW_PEAK = 2 ** (UNIT_BITS - 1 / 16)
 """A little short of the unit, which leaves room for rounding. It takes 1/8 of an octave off the power."""
+LOWEST_MEAN = -32767
+"""So that its negative fits 16 bits."""
 
 
 def hann(length: int) -> np.ndarray:
@@ -30,14 +33,37 @@ def hann(length: int) -> np.ndarray:
 def window_factors(length: int) -> np.ndarray:
     """int32 `(2, 2, length / 2)`: for the real and the imaginary part, the factors of the frame's halves."""
     turn = np.exp(-1j * np.pi * np.arange(length // 2) / length)
-    return _parts(hann(length).reshape(2, -1) * [turn, -1j * turn] * WINDOW_PEAK)
+    return _parts(hann(length).reshape(2, -1) * [1j * turn, turn] * WINDOW_PEAK)
+
+
+class Pass(NamedTuple):
+    """It tells `radix` times as many frequencies apart, and leaves each with `remaining` points."""
+
+    radix: int
+    frequencies: int
+    """Before it."""
+    remaining: int
+    twiddles: np.ndarray
+    """int32 `(2, radix, remaining)`: the real and imaginary factors of each leg."""
+    shift: int
+    """After the twiddles. The last pass has neither."""
+
+    @property
+    def rounding(self) -> int:
+        """One short of a half, so that it fits 16 bits."""
+        return (1 << self.shift - 1) - 1
 
 
 @cache
-def twiddles(points: int, radix: int) -> np.ndarray:
-    """int32 `(2, radix, points / radix)`: the real and imaginary factors of each leg after a pass."""
-    turns = np.outer(np.arange(radix), np.arange(points // radix)) / points
-    return _parts(np.exp(-2j * np.pi * turns) * (1 << UNIT_BITS))
+def passes(length: int) -> tuple[Pass, ...]:
+    radices, points, found = RADICES[length], length // 2, []
+    for radix, following in zip(radices, (*radices[1:], 0), strict=True):
+        turns = np.outer(np.arange(radix), np.arange(points // radix)) / points
+        twiddles = _parts(np.exp(-2j * np.pi * turns) * (1 << UNIT_BITS))
+        shift = following and UNIT_BITS + following // 2
+        found.append(Pass(radix, length // 2 // points, points // radix, twiddles, shift))
+        points //= radix
+    return tuple(found)
 
 
 def bin_points(length: int) -> np.ndarray:
@@ -53,23 +79,19 @@ def transform(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """
     length = len(frames)
     mean = frames.sum(axis=0, dtype=np.int32) + length // 2 >> length.bit_length() - 1
-    centred = frames - np.maximum(mean, -32767)
+    centred = frames - np.maximum(mean, LOWEST_MEAN)
     bits = np.frexp(np.maximum(centred.max(axis=0), ~centred.min(axis=0)))[1]
     first, second = centred.reshape(2, 1, length // 2, -1)
     real, imaginary = (first * a + second * b >> bits + 1 for a, b in window_factors(length)[..., None])
 
-    radices = RADICES[length]
-    for radix, following in zip(radices, (*radices[1:], 0), strict=True):
+    for each in passes(length):
         # The axes are the frequencies told apart so far, the points still to combine, and the frames.
-        points = real.shape[1]
-        real, imaginary = _butterflies(np.split(real, radix, axis=1), np.split(imaginary, radix, axis=1))
-        if following:
-            cosine, sine = twiddles(points, radix)[:, :, None, :, None]
-            shift = UNIT_BITS + following // 2
-            half = (1 << shift - 1) - 1
+        real, imaginary = _butterflies(*(np.split(part, each.radix, axis=1) for part in (real, imaginary)))
+        if each.shift:
+            cosine, sine = each.twiddles[:, :, None, :, None]
             real, imaginary = (
-                real * cosine - imaginary * sine + half >> shift,
-                real * sine + imaginary * cosine + half >> shift,
+                real * cosine - imaginary * sine + each.rounding >> each.shift,
+                real * sine + imaginary * cosine + each.rounding >> each.shift,
             )
         real, imaginary = (part.reshape(-1, *part.shape[2:]) for part in (real, imaginary))
     return real[:, 0], imaginary[:, 0], bits

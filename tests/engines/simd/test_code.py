@@ -7,6 +7,7 @@ from hypothesis import given, settings
 
 from hil.engines.simd.generate import generate
 from support.disassembly import assert_capstone_agrees, instructions
+from support.front_ends import front_end_models
 from support.graphs import BENCHMARKS, benchmark_model, config_models, graph_models
 
 BIAS = ["ee.zero.qacc", *(f"ee.ld.qacc_{part}.ip" for part in ("l.l.128", "l.h.32", "h.l.128", "h.h.32"))]
@@ -31,6 +32,7 @@ def check(model):
                 assert {op.flow.name for op in body} == {"NEXT"}
         for one, following in pairwise(names):
             assert not ("mulas" in one and "srcmb" in following)
+            assert "ldqa" not in one or following.startswith("ee.vmulas.s16.qacc")
             assert not ("accx" in one and "accx" in following)
 
 
@@ -42,4 +44,11 @@ def test_benchmark_models(name):
 @settings(max_examples=40)
 @given(config_models | graph_models)
 def test_random_models(model):
+    check(model)
+
+
+@pytest.mark.slow
+@settings(max_examples=10)
+@given(front_end_models)
+def test_front_ends(model):
     check(model)

@@ -13,6 +13,7 @@ from hil.engines.simd.move_code import moves
 from hil.engines.simd.multiply_code import multiply
 from hil.engines.simd.placed import Kernel, Layer
 from hil.engines.simd.recurrent_code import recurrent, scratch_bytes
+from hil.engines.simd.spectrum_code import spectrum, spectrum_scratch_bytes
 from hil.engines.simd.sums import LANES, Sums
 from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
@@ -24,6 +25,7 @@ from hil.graph.ops.max_pool import IntMaxPool
 from hil.graph.ops.multiply import IntMultiply
 from hil.graph.ops.recurrent import IntRecurrent
 from hil.graph.ops.slice import IntSlice
+from hil.graph.ops.spectrum import IntSpectrum
 from hil.graph.summing import Summing
 from hil.graph.tensor import LANE_LIMIT
 
@@ -107,6 +109,11 @@ LOWERINGS: dict[type, Callable[[Layer], Iterator[Kernel]]] = {
     IntRecurrent: recurrent,
     IntScores: _convolution,
     IntSlice: moves,
+    IntSpectrum: spectrum,
 }
-SCRATCH_BYTES: dict[type, Callable[[Any], int]] = {IntMultiply: lambda _: LANES, IntRecurrent: scratch_bytes}
+SCRATCH_BYTES: dict[type, Callable[[Any], int]] = {
+    IntMultiply: lambda _: LANES,
+    IntRecurrent: scratch_bytes,
+    IntSpectrum: spectrum_scratch_bytes,
+}
 """For the operators whose kernels need working space."""

@@ -10,6 +10,7 @@ from hil.engines.viper.move_kernel import moves
 from hil.engines.viper.multiply_kernel import multiply
 from hil.engines.viper.recurrent_kernel import recurrent
 from hil.engines.viper.site import Kernel, Site
+from hil.engines.viper.spectrum_kernel import spectrum
 from hil.engines.viper.tabled import MAX_BLOCK, Lanes, block_table_bytes, tabled
 from hil.engines.viper.textbook import textbook
 from hil.graph.ops.add import IntAdd
@@ -22,6 +23,7 @@ from hil.graph.ops.max_pool import IntMaxPool
 from hil.graph.ops.multiply import IntMultiply
 from hil.graph.ops.recurrent import IntRecurrent
 from hil.graph.ops.slice import IntSlice
+from hil.graph.ops.spectrum import IntSpectrum
 
 Forms = dict[type, Callable[[Site], Iterator[Kernel]]]
 
@@ -63,6 +65,7 @@ FORMS: Forms = {
     IntRecurrent: recurrent,
     IntScores: _convolutions,
     IntSlice: moves,
+    IntSpectrum: spectrum,
 }
 TEXTBOOK: Forms = {IntConv: textbook, IntScores: textbook}
 """What the baselines have in place of those."""

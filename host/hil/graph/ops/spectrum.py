@@ -101,6 +101,8 @@ class IntSpectrum(_Frames, IntOperator):
         if self.frame_length not in fourier.RADICES:
             return f"has frames of {self.frame_length} samples"
         sound = bank.min() >= 0 and bank.max() <= 1 << fourier.UNIT_BITS and bank.any(axis=1).all()
+        # A bin lies in two neighbouring bands at most.
+        sound = sound and not bank[np.arange(len(bank))[:, None] > (bank > 0).argmax(axis=0) + 1].any()
         return None if sound and np.abs(self.offset).max() < 1 << 14 else "has bands that can't be summed"
 
     @property
