@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hil.api.models import Fitted, Original, finished
 from hil.data.options import DEFAULT_OPTIONS, DataOptions
+from hil.errors import InputError
 from hil.files import PathLike
 from hil.graph.axes import Layout
 from hil.graph.task import task_for
@@ -35,6 +36,8 @@ def import_onnx(
 
     The model was trained on `(raw - mean) / std`: each one number, or one for each channel.
     """
+    if options.task == "anomaly":
+        raise InputError("--task anomaly is for `hil train`. An imported classifier has novelty() anyway.")
     imported = read_network(path, length=options.window, layout=cast(Layout | None, options.layout))
     scaling = Scaling(0 if mean is None else mean, std, imported.graph.input_shape.channels)
     dataset = dataset_for(scaling.before(imported.graph), data, test, tuple(labels), options, progress)

@@ -30,6 +30,7 @@ from hil.passes.novelty import with_novelty
 from hil.passes.quantize import quantize
 from hil.passes.ranges import Choice, announce, best_quantized
 from hil.progress import Progress, silent
+from hil.train.anomaly import fit_anomaly
 from hil.train.default_network import choose_config
 from hil.train.fit import data_keys, fit
 from hil.train.views import quiet_view
@@ -147,6 +148,12 @@ def train_model(
     progress: Progress = silent,
 ) -> Fitted:
     """Train and quantize on `data.train`. With no config, the network is chosen from the data's shape."""
+    if data.reading.task == "anomaly":
+        if config or steps:
+            raise InputError(
+                "An anomaly model has no network to train, so it takes no config and no --steps."
+            )
+        return _remembering(fit_anomaly(data.train, data.channel_names, seed), data)
     if config is None:
         config = default_config(data)
     else:
@@ -179,9 +186,13 @@ def finished(choice: Choice, data: Dataset) -> Fitted:
     """Check the quantized model, and give it what it has to remember of the data."""
     choice.fidelity.check(choice.model)
     announce(choice)
-    model = replace(choice.model, resampled=data.resampled, reading=data.reading, seen=data.seen)
+    model = choice.model
     if model.labels:
         model = with_novelty(model, data.train, data.test)
     elif data.train.y is not None:
         model = replace(model, target_spread=spread_of_targets(data.train.y))
-    return Fitted(model, data)
+    return _remembering(model, data)
+
+
+def _remembering(model: Model, data: Dataset) -> Fitted:
+    return Fitted(replace(model, resampled=data.resampled, reading=data.reading, seen=data.seen), data)

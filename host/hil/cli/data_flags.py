@@ -38,7 +38,14 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
         choices=CHOICES["layout"],
         help="a 3-D array's axes: (windows, time, channels) or (windows, channels, time)",
     )
-    group.add_argument("--task", choices=CHOICES["task"], help="whether labels are classes or quantities")
+    group.add_argument(
+        "--task",
+        choices=CHOICES["task"],
+        help="whether labels are classes or quantities; 'anomaly' learns healthy data, and needs none",
+    )
+    group.add_argument(
+        "--normal", type=_names, metavar="A,B", help="for anomalies: the classes that are healthy, or 'all'"
+    )
     group.add_argument(
         "--target-cap",
         type=float,

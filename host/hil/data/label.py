@@ -52,9 +52,8 @@ def some(names: Iterable[str]) -> str:
 
 
 def _names_a_class(files: list[Source], where: str, spec: Spec) -> bool:
-    return not set(map(class_key, spec.classes)).isdisjoint(
-        map(class_key, names_at(files, where, spec.classes))
-    )
+    known = spec.classes + spec.before.normal
+    return not set(map(class_key, known)).isdisjoint(map(class_key, names_at(files, where, known)))
 
 
 def _places_with_classes(files: list[Source], spec: Spec) -> list[str]:

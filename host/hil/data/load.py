@@ -14,6 +14,7 @@ from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
 from hil.data.grouping import assign_groups
+from hil.data.healthy import as_anomalies, healthy_classes
 from hil.data.label import some
 from hil.data.landmarks import sound_trained_on
 from hil.data.make_dataset import make_dataset
@@ -25,7 +26,7 @@ from hil.data.seen import trained_on
 from hil.data.sides import split_sides, without_files
 from hil.data.sound import as_heard, lowered_rate
 from hil.data.sources import list_files
-from hil.data.spec import Spec
+from hil.data.spec import ANOMALY_LABELS, NORMAL, Spec
 from hil.data.split import clear_parts
 from hil.data.window import capped, choose_hop, cut, target_cap, usable, whole_window
 from hil.data.wording import as_number, counted, in_doubt, listed, natural_order
@@ -53,7 +54,8 @@ def load_dataset(
     except where `options` or `expect` say otherwise.
     """
     failure = None
-    if (before := earlier.reading) and options.task in (None, before.task):
+    before = earlier.reading
+    if before and options.task in (before.task, None if before.task != "anomaly" else before.task):
         flags = replace(options, group=options.group or before.group, rate=options.rate or before.rate)
         again = replace(expect, reading=before)
         if before.resampled and not (options.window or options.hop):
@@ -96,7 +98,10 @@ def _read(
             test_files = split_sides(given, given)[1] or given
             files = without_files(files, test_files)
         corpus = read_corpus(files, beside, spec, progress)
-        labels, tested = _labels(corpus, spec), "the file's own test set"
+        labels, tested = (
+            ANOMALY_LABELS if spec.finds_anomalies else _labels(corpus, spec),
+            "the file's own test set",
+        )
         if test_files:
             like = _like(corpus, labels, spec)
             other = read_corpus(test_files, beside_test, like, progress)
@@ -104,12 +109,19 @@ def _read(
             corpus.kind = "stretches" if other.kind == "stretches" and corpus.kind == "takes" else corpus.kind
             spec.notes.extend(note for note in like.notes if note[0] in ("Skipped", "Left out"))
             tested = other.files + ("" if test else ", found with the training data")
-    _keep_known_classes(corpus, labels, spec)
+    healthy: tuple[str, ...] = ()
+    if spec.finds_anomalies:
+        healthy = healthy_classes(corpus.recordings, spec, training=True)
+        for each in filter(_is_unlabelled, corpus.recordings):
+            each.label, healthy = NORMAL, healthy or (NORMAL,)
+    else:
+        _keep_known_classes(corpus, labels, spec)
     assign_groups(corpus.recordings, spec.flags.group, any(each.is_test for each in corpus.recordings))
     file_rates = tuple(dict(spec.before.file_rates + spec.flags.file_rates).items())
     corpus.reading = structs.replace(
         corpus.reading,
-        task="classification" if labels else "regression",
+        task="anomaly" if healthy else "classification" if labels else "regression",
+        normal=healthy,
         rate=settle_rate(corpus.recordings, spec, spec.flags.rate or lowered_rate(corpus, spec)),
         file_rates=file_rates,
         rated_files=rated_files(corpus.recordings, file_rates),
@@ -126,6 +138,7 @@ def _like(corpus: Corpus, labels: tuple[str, ...], spec: Spec) -> Spec:
     # A folder's level counts from the path that was given, and the stored place from the file.
     label = None if (spec.flags.label or "").startswith("folder:") else spec.flags.label
     flags = replace(spec.flags, label=label, window=None)
+    labels = () if spec.finds_anomalies else labels
     return Spec(flags, Expect(length, len(names), names, labels, outputs, reading=corpus.reading))
 
 
@@ -135,7 +148,14 @@ def _tests(corpus: Corpus, like: Spec) -> list[Recording]:
         remedy = (
             "Put its RUL file beside it" if corpus.kind == "lives" else "Label it as the training data is"
         )
-        missing = f"none of the classes {listed(like.classes)}" if like.classes else "no targets"
+        remedy = "Give a folder or a file for each class" if like.finds_anomalies else remedy
+        missing = (
+            f"none of the classes {listed(like.classes)}"
+            if like.classes
+            else "no labels"
+            if like.finds_anomalies
+            else "no targets"
+        )
         raise InputError(f"The test data at {each.place} has {missing}. {remedy}.")
     _check_task(corpus, like)
     return [replace(each, is_test=True) for each in recordings]
@@ -223,6 +243,9 @@ def load_windows(
     rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
     corpus.reading = structs.replace(corpus.reading, rate=rate)
     _check_length(corpus, spec)
+    if spec.finds_anomalies:
+        healthy = healthy_classes(corpus.recordings, spec, training=False)
+        corpus.recordings = as_anomalies(corpus.recordings, healthy)
     _check_task(corpus, spec)
     _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
 

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from hil.data.clips import cutting_of, with_clips
 from hil.data.dataset import Dataset, Windows
+from hil.data.healthy import train_on_healthy
 from hil.data.landmarks import sound_fingerprints, sound_overlaps
 from hil.data.overlap import find_overlaps
 from hil.data.recording import Corpus
@@ -31,6 +32,8 @@ def make_dataset(read: Corpus, labels: tuple[str, ...], tested: str, given: Spec
     for each, origin in zip(recordings, overlaps.origins.tolist(), strict=False):
         each.origin = origin
     split = make_split(replace(corpus, recordings=recordings), overlaps, sliding, spec)
+    if spec.finds_anomalies:
+        train_on_healthy(split, corpus.reading.normal, any(each.is_test for each in recordings), spec)
 
     sides = [as_heard(side, corpus.reading) for side in (split.train, split.test)]
     window = sliding or spec.window or whole_window(sides[0])

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 CHOICES = {
     "layout": ("ntc", "nct"),
-    "task": ("classification", "regression"),
+    "task": ("classification", "regression", "anomaly"),
     "rows": ("samples", "series"),
     "blank_lines": ("split", "ignore"),
 }
@@ -32,6 +32,8 @@ class DataOptions:
     layout: str | None = None
     """The axes of a 3-D array: `ntc` is (windows, time, channels) and `nct` is (windows, channels, time)."""
     task: str | None = None
+    normal: tuple[str, ...] | None = None
+    """For the task `anomaly`: the classes that are healthy, or `("all",)`."""
     target_cap: float | None = None
     """The largest regression target. Run-to-failure tables get 125; 0 turns the cap off."""
     rows: str | None = None

@@ -9,6 +9,8 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     label: str | None = None
     """As `--label` takes it. `folder:-N` counts up from the file, so it holds for any part of the data."""
     task: str | None = None
+    normal: tuple[str, ...] = ()
+    """For the task `anomaly`: the classes that are healthy."""
     channels: tuple[str, ...] = ()
     rate: float | None = None
     """The windows' samples a second."""

@@ -76,7 +76,8 @@ def _label_columns(sheet: Sheet, spec: Spec) -> list[int]:
     found = [at for at, inner in ends.items() if sheet.names[at] not in groups and could_be(at, inner)]
     # A last sample that is always 0 is padding.
     found = found[:1] if len(np.unique(sheet.values[:, last])) == 1 else found
-    has_target = spec.model.length == last if spec.model.length else from_archive or spec.flags.task
+    has_answers = spec.flags.task and not spec.finds_anomalies
+    has_target = spec.model.length == last if spec.model.length else from_archive or has_answers
     return found or ([0] if has_target and is_unnamed(*sheet.names) else [])
 
 
@@ -124,7 +125,7 @@ def as_stack(sheet: Sheet, spec: Spec) -> tuple[Stack, str | None]:
 
 def read_stacks(stacks: list[Stack], spec: Spec) -> Corpus:
     layout = next((spec.flags.layout or _layout(stack, spec) for stack in stacks if not stack.layout), None)
-    task = spec.flags.task or stacks[0].task or spec.task
+    task = spec.task if spec.flags.task else stacks[0].task or spec.task
     answers = [stack.answers for stack in stacks if stack.answers is not None]
     if not task and answers and all(each.dtype.kind not in "US" for each in answers):
         task = "classification" if looks_like_classes(np.concatenate(answers)) else "regression"

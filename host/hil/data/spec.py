@@ -6,6 +6,8 @@ from hil.data.options import DataOptions, Expect
 from hil.data.reading import Reading
 from hil.errors import InputError
 
+ANOMALY_LABELS = NORMAL, ANOMALY = "normal", "anomaly"
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -18,6 +20,12 @@ class Spec:
         window, length = self.flags.window, self.model.length
         if window and length not in (None, window):
             raise InputError(f"--window is {window}, and the model takes {length}. Leave it out.")
+        if self.flags.normal and not self.finds_anomalies:
+            raise InputError(
+                "--normal names the healthy classes for --task anomaly. Add that, or leave it out."
+            )
+        if self.flags.task == "anomaly" and self.classes not in ((), ANOMALY_LABELS):
+            raise InputError("The model is a classifier, so it can't be given --task anomaly. Leave it out.")
 
     def note(self, topic: str, text: str) -> None:
         if (topic, text) not in self.notes:
@@ -34,7 +42,11 @@ class Spec:
     @property
     def task(self) -> str | None:
         by_model = "classification" if self.classes else "regression" if self.model.outputs else None
-        return self.flags.task or by_model or self.before.task
+        return "classification" if self.finds_anomalies else self.flags.task or by_model or self.before.task
+
+    @property
+    def finds_anomalies(self) -> bool:
+        return "anomaly" in (self.flags.task, self.before.task)
 
     @property
     def channel_names(self) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from hil.data.reading import Reading
 from hil.graph.network import FloatGraph, IntGraph, Node
 from hil.graph.operators import KINDS
 from hil.graph.sliding import Sliding
-from hil.graph.task import Classes, Regression
+from hil.graph.task import Anomaly, Classes, Regression
 from hil.graph.tensor import Shape
 
 _PARTS: dict[str, Any] = {
@@ -28,6 +28,7 @@ _PARTS: dict[str, Any] = {
     "shape": Shape,
     "sliding": Sliding,
     "classes": Classes,
+    "anomaly": Anomaly,
     "regression": Regression,
 }
 _PART_NAMES = {part: name for name, part in _PARTS.items()}

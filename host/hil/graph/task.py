@@ -25,6 +25,10 @@ class Task(ABC):
     @abstractmethod
     def quality(self, scores: np.ndarray, targets: np.ndarray) -> float: ...
 
+    def ranking(self, scores: np.ndarray, targets: np.ndarray) -> float | None:
+        """The area under the ROC curve, for a task whose one score ranks the windows."""
+        return None
+
 
 class Classes(Task):
     """With two labels and one score, a positive score means the second."""
@@ -36,6 +40,19 @@ class Classes(Task):
 
     def quality(self, scores: np.ndarray, targets: np.ndarray) -> float:
         return float(np.mean(self.answers(scores) == targets))
+
+
+class Anomaly(Classes):
+    """The one score is a distance from healthy data, less the limit beyond which it is an anomaly."""
+
+    kind = "anomaly"
+
+    def ranking(self, scores: np.ndarray, targets: np.ndarray) -> float | None:
+        normal, anomalous = np.sort(scores[targets == 0, 0]), scores[targets == 1, 0]
+        if not (len(normal) and len(anomalous)):
+            return None
+        below = np.searchsorted(normal, anomalous, "left") + np.searchsorted(normal, anomalous, "right")
+        return float(below.mean() / 2 / len(normal))
 
 
 class Regression(Task):

@@ -2,20 +2,20 @@
 
 import numpy as np
 
+FALSE_ALARMS = 0.01
+
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.25, 3
 _COUNTED_BEYOND = 3
 """With this many expected beyond the limit, the sample's own quantile serves."""
 
 
 def limit_for(distances: np.ndarray, share: float) -> int:
-    """In a smaller sample, the distances beyond its top quarter are taken to thin out exponentially."""
+    """In a smaller sample, the distances beyond its top quarter are taken to thin out exponentially at best."""
     ordered, size = np.sort(distances), len(distances)
     count = min(max(round(_TAIL_SHARE * size), _FEWEST_IN_TAIL), size - 1)
-    if share * size >= _COUNTED_BEYOND:
-        limit = np.quantile(ordered, 1 - share)
-    elif count:
+    limit = np.quantile(ordered, 1 - share) if count else 2 * ordered[0]
+    if count and share * size < _COUNTED_BEYOND:
         start = ordered[-count - 1]
-        limit = start + np.mean(ordered[-count:] - start) * np.log(max((count + 1) / (size + 1) / share, 1))
-    else:
-        limit = 2 * ordered[0]
+        onward = np.mean(ordered[-count:] - start) * np.log((count + 1) / (size + 1) / share)
+        limit = max(limit, start + onward)
     return max(int(np.ceil(limit)), 1)

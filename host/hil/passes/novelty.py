@@ -18,9 +18,7 @@ from hil.graph.ops.conv import IntConv
 from hil.graph.ops.distance import IntDistance, nearest
 from hil.graph.sliding import Sliding
 from hil.graph.tensor import HIGHEST, Shape
-from hil.passes.known_limit import limit_for
-
-FALSE_ALARMS = 0.01
+from hil.passes.known_limit import FALSE_ALARMS, limit_for
 
 _MAC_SHARE = 0.015
 """Of the network's. A dense layer's MACs cost up to twice a convolution's."""
