@@ -46,10 +46,11 @@ def save(path, seed, **fault):
 @pytest.mark.parametrize("first_layer", KINDS)
 def test_each_kind_of_window_gets_features_that_show_its_faults(first_layer):
     make = KINDS[first_layer]
-    model = fit_anomaly(hil.Windows(make(150, 0)))
-    healthy, faulty = make(200, 1), make(50, 2, late=True)
+    models = [fit_anomaly(hil.Windows(make(150, seed))) for seed in range(4)]
+    model, healthy, faulty = models[0], make(200, 8), make(50, 9, late=True)
     assert (model.graph.layers[0].name, model.labels) == (first_layer, ("normal", "anomaly"))
-    assert model.predict(healthy).mean() <= 0.05 and model.predict(faulty).mean() >= 0.9
+    assert np.mean([each.predict(healthy) for each in models]) <= 0.05
+    assert model.predict(faulty).mean() >= 0.9
     np.testing.assert_array_equal(model.novelty(faulty) > 1, model.predict(faulty))
     for broken in healthy[:5] * 0, healthy[:5] * 1000:
         assert model.predict(broken).all()
@@ -74,8 +75,8 @@ def test_the_area_under_the_curve_is_scipys():
     rng = np.random.default_rng(0)
     scores, y = rng.integers(0, 9, (60, 1)), rng.integers(0, 2, 60)
     wanted = mannwhitneyu(scores[y == 1, 0], scores[y == 0, 0]).statistic / y.sum() / (1 - y).sum()
-    assert Anomaly().ranking(scores, y) == pytest.approx(wanted)
-    assert Anomaly().ranking(scores, 0 * y) is None
+    assert Anomaly().alarms(scores, y).auc == pytest.approx(wanted)
+    assert Anomaly().alarms(scores, 0 * y) == (None, None, np.mean(scores > 0))
 
 
 def counts(data):

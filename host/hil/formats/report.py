@@ -94,6 +94,14 @@ class Quality(Record, kw_only=True):
     class_counts: dict[str, int] = {}
     confusions: list[Confusion] = []
     """The commonest first."""
+    auc: builtins.float | None = None
+    detected: builtins.float | None = None
+    false_alarms: builtins.float | None = None
+    """Of an anomaly model: how well it ranks, and its alarms among anomalous and normal windows."""
+
+    @property
+    def raises_alarms(self) -> bool:
+        return self.detected is not None or self.false_alarms is not None
 
 
 class Latency(Record, kw_only=True):

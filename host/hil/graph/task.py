@@ -2,12 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 Activation = Literal["none", "softmax", "sigmoid", "relu"]
 Metric = Literal["accuracy", "rmse"]
+
+
+class Alarms(NamedTuple):
+    """Each is None where the task raises none, or the windows lack a class that it needs."""
+
+    auc: float | None = None
+    detected: float | None = None
+    false_alarms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -25,9 +33,8 @@ class Task(ABC):
     @abstractmethod
     def quality(self, scores: np.ndarray, targets: np.ndarray) -> float: ...
 
-    def ranking(self, scores: np.ndarray, targets: np.ndarray) -> float | None:
-        """The area under the ROC curve, for a task whose one score ranks the windows."""
-        return None
+    def alarms(self, scores: np.ndarray, targets: np.ndarray) -> Alarms:
+        return Alarms()
 
 
 class Classes(Task):
@@ -47,12 +54,11 @@ class Anomaly(Classes):
 
     kind = "anomaly"
 
-    def ranking(self, scores: np.ndarray, targets: np.ndarray) -> float | None:
+    def alarms(self, scores: np.ndarray, targets: np.ndarray) -> Alarms:
         normal, anomalous = np.sort(scores[targets == 0, 0]), scores[targets == 1, 0]
-        if not (len(normal) and len(anomalous)):
-            return None
         below = np.searchsorted(normal, anomalous, "left") + np.searchsorted(normal, anomalous, "right")
-        return float(below.mean() / 2 / len(normal))
+        auc = float(below.mean() / 2 / len(normal)) if len(normal) and len(anomalous) else None
+        return Alarms(auc, *(float(np.mean(each > 0)) if len(each) else None for each in (anomalous, normal)))
 
 
 class Regression(Task):

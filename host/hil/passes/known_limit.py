@@ -10,7 +10,7 @@ _COUNTED_BEYOND = 3
 
 
 def limit_for(distances: np.ndarray, share: float) -> int:
-    """In a smaller sample, the distances beyond its top quarter are taken to thin out exponentially at best."""
+    """In a small sample, the distances beyond the top quarter are taken to thin out exponentially."""
     ordered, size = np.sort(distances), len(distances)
     count = min(max(round(_TAIL_SHARE * size), _FEWEST_IN_TAIL), size - 1)
     limit = np.quantile(ordered, 1 - share) if count else 2 * ordered[0]

@@ -24,6 +24,9 @@ def show_fit(result: FitResult, path: str) -> None:
         "Weights": ", from ".join(text.size(formats[name].weight_bytes) for name in ("int8", "float32")),
         "FP8": quality and f"{eights} with E4M3 and E5M2 weights, on the host only",
     }
+    if quality and quality.raises_alarms:
+        # It was fitted in integers, so there is no float original to compare with.
+        lines = {"Model": lines["Model"]}
     facts((topic, line) for topic, line in lines.items() if line)
     say()
     say(f"Wrote {path} and its vectors. Next: hil run {path} --sim")

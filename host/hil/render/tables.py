@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from hil.data.spec import ANOMALY_LABELS
 from hil.formats.report import Latency, Quality, Report
 from hil.gate.speed import speed
 from hil.render import text
@@ -63,7 +64,11 @@ def headlines(report: Report) -> list[Headline]:
         found.append(Headline("Against the baseline", value, f"latency, {change.basis}"))
     if (quality := report.quality) and quality.device is not None:
         basis = f"on {quality.count:,} windows; {score(quality.metric, quality.float)} in float"
-        found.append(Headline(text.metric_name(quality.metric), score(quality.metric, quality.device), basis))
+        headline = Headline(text.metric_name(quality.metric), score(quality.metric, quality.device), basis)
+        if quality.auc is not None:
+            basis = f"{quality.detected:.1%} detected, {quality.false_alarms:.1%} false alarms"
+            headline = Headline("AUC", f"{quality.auc:.3f}", basis)
+        found.append(headline)
     if needed := report.memory_bytes:
         found.append(Headline("Memory", size(needed), "of code and data"))
     return found
@@ -77,6 +82,8 @@ def streamed(report: Report) -> str:
 
 
 def quality_sentence(quality: Quality) -> str:
+    if quality.raises_alarms:
+        return _alarm_sentence(quality)
     spell = partial(score, quality.metric)
     value = quality.quantized if quality.device is None else quality.device
     likely = (
@@ -88,6 +95,17 @@ def quality_sentence(quality: Quality) -> str:
         f"{text.metric_name(quality.metric)} {spell(value)} on {quality.count:,} windows{likely}; "
         f"{spell(quality.float)} in float.{guess}"
     )
+
+
+def _alarm_sentence(quality: Quality) -> str:
+    normal, anomalous = (quality.class_counts.get(name, 0) for name in ANOMALY_LABELS)
+    sentences = [
+        "" if quality.auc is None else f"AUC {quality.auc:.3f}.",
+        f"It detects {quality.detected:.1%} of {anomalous:,} anomalous windows." if anomalous else "",
+        f"False alarms on {quality.false_alarms:.1%} of {normal:,} normal windows." if normal else "",
+        "" if anomalous else "With no anomalies among them, nothing shows what it would detect.",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def recall_table(quality: Quality | None) -> Table | None:

@@ -26,6 +26,7 @@ def quality_of(model: Model, y: np.ndarray, exact: np.ndarray, scores: np.ndarra
         if (spread := spread_of_targets(y)) > _NARROW_TARGETS * model.target_spread:
             quality.guess = spread
         return quality
+    quality.auc, quality.detected, quality.false_alarms = task.alarms(real, y)
     counts, right = np.bincount(y), np.bincount(y, answers == y)
     quality.interval, quality.guess = wilson(value, len(y)), float(counts.max() / len(y))
     quality.class_counts = {model.labels[index]: int(counts[index]) for index in np.flatnonzero(counts)}
