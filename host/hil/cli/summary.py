@@ -1,4 +1,4 @@
-"""Show a model's layers, cost and memory, and whether it fits; with --hop, a stream's cost too."""
+"""Show a model's layers, cost and memory; with --hop, a stream's cost too."""
 
 import argparse
 from pathlib import Path
