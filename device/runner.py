@@ -10,13 +10,15 @@ from time import ticks_cpu, ticks_diff, ticks_us
 from uctypes import addressof, bytearray_at
 
 # A call with *arguments would allocate, and the collector might then run between the readings.
-_TIMED = """def timed(function, %s):
+_TIMED = """def timed(function, %s returned=None):
  coarse, fine = ticks_us, ticks_cpu
  start_us = coarse()
  start = fine()
- function(%s)
+ value = function(%s)
  end = fine()
  end_us = coarse()
+ if returned:
+  returned[0] = value
  return pack("<ii", ticks_diff(end_us, start_us), ticks_diff(end, start))"""
 _timers = {}
 _module = None
@@ -80,7 +82,7 @@ def _resolved(function: str, arguments: list) -> list:
 
 def _timer(count: int) -> object:
     if count not in _timers:
-        names = ",".join(["a" + str(index) for index in range(count)])
+        names = "".join([f"a{index}," for index in range(count)])
         scope = {"ticks_us": ticks_us, "ticks_cpu": ticks_cpu, "ticks_diff": ticks_diff, "pack": struct.pack}
         exec(_TIMED % (names, names), scope)
         _timers[count] = scope["timed"]
@@ -111,9 +113,12 @@ def stream(data: bytes, count: int, typecode: str, length: int) -> bytes:
 
 
 def call(_: bytes, function: str, arguments: list) -> bytes:
-    "The first letter of the type that it returns, and the numbers in that."
     resolved = _resolved(function, arguments)
-    value = resolved[0](*resolved[1:])
+    return _encoded(resolved[0](*resolved[1:]))
+
+
+def _encoded(value: object) -> bytes:
+    "The first letter of its type, and the numbers in it."
     numbers = value if isinstance(value, list) else [] if value is None else [value]
     return type(value).__name__[0].encode() + b"".join([struct.pack("<d", each) for each in numbers])
 

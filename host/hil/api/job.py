@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,12 @@ import numpy as np
 
 from hil.api import kept_baseline
 from hil.api.prepare import prepare
+from hil.api.recordings import prepare_replay
 from hil.choices import ENGINES
 from hil.data.dataset import Windows
 from hil.data.options import DEFAULT_OPTIONS, DataOptions
 from hil.engines.catalogue import check_engine
-from hil.errors import HilError
+from hil.errors import HilError, InputError
 from hil.files import PathLike
 from hil.formats.own_files import check_folder
 from hil.formats.report import Report, unstarted
@@ -26,6 +28,7 @@ from hil.link.consent import Ask
 from hil.printable import printable
 from hil.progress import Progress, silent
 from hil.targets.connect import connect, expected_target
+from hil.verify.verification import Run
 
 log = logging.getLogger("hil")
 
@@ -35,6 +38,8 @@ def run_job(
     *,
     out: PathLike | None = None,
     vectors: Windows | np.ndarray | PathLike | None = None,
+    replay: np.ndarray | PathLike | None = None,
+    events: Mapping[str, Any] | None = None,
     options: DataOptions = DEFAULT_OPTIONS,
     engine: str = "viper",
     count: int | None = None,
@@ -51,7 +56,8 @@ def run_job(
 ) -> Report:
     """Connect as `connect` does, verify, apply `Gate(**limits)`, and write the reports into `out`.
 
-    A `HilError` that ends the run has the report so far as its `report`.
+    With `replay`, that recording goes through the module's `Stream` at `options.hop`, and `events` are the
+    arguments of its `Events`. A `HilError` that ends the run has the report so far as its `report`.
     """
     start, expected = time.monotonic(), expected_target(sim or micropython is not None, emu, port)
     name = "model" if isinstance(model, Model) else Path(model or "demo").stem
@@ -67,9 +73,17 @@ def run_job(
         _write(_failed(report, "The run was stopped before it finished."), out, step_summary=False)
         if not expected.measures:
             check_engine(engine, expected)
-        run = prepare(
+        if replay is not None and vectors is not None:
+            raise InputError("A run takes --vectors or --replay, not both. Run once with each.")
+        if replay is None and events:
+            raise InputError(f"--{next(iter(events))} is for a replay's events. Give --replay RECORDING.")
+        prepared: Callable[..., Run] = (
+            partial(prepare, vectors=vectors)
+            if replay is None
+            else partial(prepare_replay, recording=replay, events=events)
+        )
+        run = prepared(
             model,
-            vectors=vectors,
             options=options,
             engine=engine,
             count=count,

@@ -13,7 +13,9 @@ EXAMPLES = (
     "hil run model.npz --port /dev/ttyACM0",
     "hil run model.npz --emu --engine simd --max-latency 2ms --out reports",
     "hil run model.npz --emu --baseline baseline.json --min-accuracy 95%",
+    "hil run model.npz --replay session.csv --hop 16 --out reports",
 )
+_EVENTS = "background", "confidence", "hold", "release"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,13 +28,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--count",
         type=flags.whole_number,
         metavar="N",
-        help="vectors to stream, from every class, before the edge cases",
+        help="vectors to stream, from every class, before the edge cases; with --replay, predictions",
     )
     parser.add_argument("--out", metavar="DIR", help="write JSON, JUnit, Markdown and HTML reports here")
     flags.add_seed_flag(parser)
     flags.add_target_flags(parser)
+    _add_replay_flags(parser)
     add_gate_flags(parser)
     add_data_flags(parser)
+
+
+def _add_replay_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "replay", "--hop is the stream's: by default a cheap one, near an eighth of the window."
+    )
+    group.add_argument(
+        "--replay", metavar="RECORDING", help="send a continuous recording through the module's Stream"
+    )
+    group.add_argument(
+        "--background",
+        type=lambda text: tuple(filter(None, map(str.strip, text.split(",")))),
+        metavar="A,B",
+        help="the classes that are no event (default: those with names like idle, noise or normal)",
+    )
+    group.add_argument(
+        "--confidence", type=float, metavar="P", help="the probability that an event needs (default 0.7)"
+    )
+    for flag, text in (
+        ("--hold", "for how many hops an event has to be predicted (default 2)"),
+        ("--release", "hops without it, before the same event can come again (default 4)"),
+    ):
+        group.add_argument(flag, type=flags.whole_number, metavar="N", help=text)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -53,6 +79,8 @@ def main(args: argparse.Namespace) -> int:
                 args.model,
                 out=args.out or None,
                 vectors=args.vectors,
+                replay=args.replay,
+                events={name: getattr(args, name) for name in _EVENTS if getattr(args, name) is not None},
                 options=options,
                 engine=args.engine,
                 count=args.count,

@@ -19,6 +19,7 @@ from hil.xtensa.machine import Cost
 MAX_HOP_VALUES = 1 << 22
 PUSH = Call("_push", ("the stream", None), "Stream.push")
 _FILLING_WINDOWS, _TIMED_PUSHES = 1.5, 3
+_HOPS_IN_A_WINDOW = 8
 
 
 def check_hop(hop: int, channels: int) -> None:
@@ -68,6 +69,13 @@ def stream_cycles(program: ModelProgram, hop: int, window_cycles: int) -> int:
 
 def _piece(signal: np.ndarray, index: int, hop: int) -> np.ndarray:
     return signal.take(range(index * hop, (index + 1) * hop), axis=0, mode="wrap")
+
+
+def default_hop(model: Model) -> int:
+    """The cheap hop nearest to an eighth of the window, or a divisor where that would be over half of it."""
+    length, cheap = model.graph.input_shape.length, rows_at(model, 1).cheap_multiple
+    step = next(each for each in range(min(cheap, max(length // 2, 1)), 0, -1) if not cheap % each)
+    return step * max(round(length / _HOPS_IN_A_WINDOW / step), 1)
 
 
 def rows_at(model: Model, hop: int) -> HopRows:

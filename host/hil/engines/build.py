@@ -89,6 +89,7 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
         _novelty(model, kernels),
         f"_predict = {kernels.predicts}\npredict = _predict if labels else _regress",
         *map(device_source, ("schedule.py", "stream.py")),
+        device_source("events.py") if model.labels else "",
     ]
     source = "\n\n".join(parts)
     if arch is None:

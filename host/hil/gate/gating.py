@@ -4,7 +4,7 @@ import math
 
 from hil.errors import InputError
 from hil.files import PathLike
-from hil.formats.report import Check, Quality, Report
+from hil.formats.report import Check, Detection, Quality, Report
 from hil.gate.change import compare, conflicts, finished
 from hil.gate.regression import regression_checks
 from hil.gate.speed import Speed, exact_time, speed
@@ -68,7 +68,12 @@ class Gate:
                 raise InputError(f"{flag} needs a trained model, and a config has random weights. Train it.")
             if not fits:
                 raise InputError(f"{flag} does not apply: {model.name} is {otherwise}.")
-            if not labelled:
+            if report.replay and not (labelled or (flag == "--min-recall" and _has_fresh_events(report))):
+                raise InputError(
+                    f"{flag} needs whole windows with one label, and the recording ({report.vectors.source}) "
+                    "has none, or was trained on. Replay a new one, with a label column or a folder a label."
+                )
+            if not (labelled or report.replay):
                 raise InputError(
                     f"{flag} needs labelled vectors, and these ({report.vectors.source}) have no labels, "
                     "or were trained on. "
@@ -89,7 +94,7 @@ class Gate:
         self.require_metric(report, report.quality is not None)
         self.require_setup(report.engine, report.target)
         if (self.max_latency_us and not report.predict_us) or (
-            self.min_recall and not (report.quality and report.quality.recall)
+            self.min_recall and not (report.replay or (report.quality and report.quality.recall))
         ):
             raise InputError("This report is from hil 0.1.0, and lacks a figure that is limited. Run again.")
         if (quality := report.quality) and quality.device is not None:
@@ -98,6 +103,12 @@ class Gate:
                 report.add_check(_quality_check(quality.metric, quality.device, quality.count, limit))
             if self.min_recall is not None:
                 report.add_check(_recall_check(quality, self.min_recall))
+        detection = report.replay.detection if report.replay and _has_fresh_events(report) else None
+        if self.min_recall is not None and detection:
+            if check := _events_check(detection, self.min_recall):
+                report.add_check(check)
+            elif not report.quality:
+                raise InputError("--min-recall needs labelled events, and the recording is all background.")
         if self.max_latency_us is not None and (found := speed(report)):
             report.add_check(budget_check(found, self.max_latency_us))
         if self.max_ram is not None and (needed := report.memory_bytes):
@@ -129,6 +140,23 @@ def _recall_check(quality: Quality, limit: float) -> Check:
         f"{worst!r}; the least allowed is {limit * 100:g}%."
     )
     return Check(name="recall", passed=quality.recall[worst] >= limit, detail=detail)
+
+
+def _has_fresh_events(report: Report) -> bool:
+    return bool(report.replay and report.replay.labelled and not report.replay.trained_on)
+
+
+def _events_check(detection: Detection, limit: float) -> Check | None:
+    counts = {name: (each.found, each.found + each.missed) for name, each in detection.classes.items()}
+    shares = {name: found / total for name, (found, total) in counts.items() if total}
+    if not shares:
+        return None
+    worst = min(shares, key=shares.__getitem__)
+    detail = (
+        f"The lowest is {counts[worst][0]:,} of {counts[worst][1]:,} events of {worst!r}; "
+        f"the least allowed is {limit * 100:g}%."
+    )
+    return Check(name="events found", passed=shares[worst] >= limit, detail=detail)
 
 
 def _quality_check(metric: Metric, value: float, count: int, limit: float) -> Check:

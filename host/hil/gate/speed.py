@@ -49,7 +49,9 @@ def slowest(wait: Wait, vectors: int) -> Speed:
 def speed(report: Report) -> Speed | None:
     """None where the run did not get that far. A report of 0.1.0 has only the network's time."""
     if report.predict_us:
-        return slowest(report.predict_us, report.vectors.available)
+        return slowest(
+            report.predict_us, report.replay.windows if report.replay else report.vectors.available
+        )
     if report.target.measures:
         repeats = report.latency_us.repeats if report.latency_us else []
         return measured(repeats) if repeats else None

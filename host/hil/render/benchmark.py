@@ -23,6 +23,11 @@ def benchmark_entries(report: Report) -> list[dict[str, object]]:
             add(name, "us", value, range=f"± {gated.spread:.2f}", extra=target_line(report.target))
         else:
             add(f"{name} at {report.clock_mhz} MHz", "us", value, extra=gated.method)
+    if (replay := report.replay) and (hop := replay.hop_us):
+        add(f"a hop of {replay.hop}, {hop.basis} at {hop.mhz} MHz", "us", round(hop.mean, 2))
+    if replay and replay.detection and (total := replay.detection.total):
+        add("missed events", "events", total.missed)
+        add("false alarms", "an hour", round(total.false_alarms_an_hour, 2))
     if cost := report.esp32s3.get(report.engine):
         add("ESP32-S3 cycles, modelled", "cycles", cost.cycles)
     if needed := report.memory_bytes:

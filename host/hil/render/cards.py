@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.formats.report import Change, Latency, Mismatch, Outputs, Report
-from hil.render import change_tables, plots, tables
+from hil.formats.report import Change, Latency, Mismatch, Outputs, Replay, Report, Trace
+from hil.render import change_tables, plots, replay_plot, replay_text, tables
 from hil.render.plots import Bar
 from hil.render.svg import ACCENT, BAD, GOOD, MUTED
-from hil.render.tables import Table
-from hil.render.text import duration, size
+from hil.render.text import Table, duration, size
 
 _MOST_BARS, _MOST_CLASSES, _MOST_CHANNELS = 24, 20, 10
 _MEANINGS = {
@@ -27,10 +26,13 @@ class Card(NamedTuple):
     tables: Sequence[Table | None] = ()
     basis: str = ""
     notes: Sequence[str] = ()
+    wide: bool = False
 
 
 def cards(report: Report) -> list[Card]:
     found = []
+    if (replay := report.replay) and replay.trace:
+        found.append(_replay(report, replay, replay.trace))
     if (outputs := report.outputs) and outputs.truth:
         found.append((_classes if report.model.labels else _regression)(report, outputs))
     if latency := report.latency_us:
@@ -54,6 +56,22 @@ def _largest(bars: list[Bar]) -> tuple[list[Bar], str]:
     """The bars that fit in a drawing, in their order, and a sentence to say so if some don't."""
     kept = sorted(np.argsort([-abs(bar.value) for bar in bars], kind="stable")[:_MOST_BARS])
     return [bars[index] for index in kept], f" The largest {_MOST_BARS} are drawn." * (len(bars) > _MOST_BARS)
+
+
+def _replay(report: Report, replay: Replay, trace: Trace) -> Card:
+    model, window = report.model, replay_text.elapsed(report.model.length / replay.rate)
+    caption = (
+        f"{replay_text.recording_line(report, replay)}. A prediction is drawn where the device gives it, "
+        f"at the end of its window of {window}. Each channel has its own scale."
+    )
+    if model.channels > len(trace.channels):
+        caption += f" These are the first {len(trace.channels)} of {model.channels:,} channels."
+    if model.labels and len(replay_plot.lanes(replay, trace, model.labels)) > replay_plot.MOST_LANES:
+        caption += f" The commonest {replay_plot.MOST_LANES} classes are drawn."
+    if not model.labels and model.outputs > 1:
+        caption += " The lines are the first output."
+    svg = replay_plot.timeline(replay, trace, model.labels)
+    return Card("Along the recording", caption, svg, replay_text.tables(report), wide=True)
 
 
 def _latency(report: Report, latency: Latency) -> Card:

@@ -4,8 +4,8 @@ from hil.formats.report import Change, Check, Pair, Report
 from hil.gate.change import most_slowed
 from hil.render import text
 from hil.render.console import facts, say, table
-from hil.render.tables import Table
 from hil.render.terminal import show_check
+from hil.render.text import Table
 
 
 def figure(pair: Pair, value: float | None) -> str:

@@ -4,8 +4,8 @@ import re
 
 from hil.formats.report import Report
 from hil.printable import printable
-from hil.render import change_tables, tables
-from hil.render.tables import Table
+from hil.render import change_tables, replay_text, tables
+from hil.render.text import Table
 
 # Markup, and what would start an emoji, a formula, a mention or a link.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&#$@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
@@ -22,6 +22,7 @@ def render_markdown(report: Report) -> str:
     blocks = [title, "\n".join(checks + events)]
     if headlines := tables.headlines(report):
         blocks.append(_table(Table("", ("", "Result", ""), headlines, left=3)))
+    blocks += map(_table, replay_text.tables(report))
 
     if baseline := report.baseline:
         changed = [change_tables.totals_table(baseline), change_tables.layers_table(baseline)]

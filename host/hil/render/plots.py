@@ -27,13 +27,13 @@ class Bar(NamedTuple):
     colour: str = ACCENT
 
 
-def _short(name: str) -> str:
+def short(name: str) -> str:
     """Cut from the middle, since long names tend to differ at their ends."""
     name, half = printable(name).replace("\n", " "), _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}\N{HORIZONTAL ELLIPSIS}{name[1 - half :]}"
 
 
-def _room_for(texts: Sequence[str]) -> float:
+def room_for(texts: Sequence[str]) -> float:
     return max(map(len, texts)) * _LETTER + 10
 
 
@@ -50,9 +50,9 @@ def _few_ticks(axes: Axes, *, whole_y: bool = False) -> None:
 @drawing
 def bars(rows: Sequence[Bar], full: float | None = None) -> Axes:
     """Named bars, each with its figure at the right. `full` draws a track of that length behind each."""
-    names, values = [_short(row.name) for row in rows], np.array([row.value for row in rows])
-    right = _room_for([row.label for row in rows])
-    axes = canvas(_ROW * len(rows), left=_room_for(names), bottom=0, right=right, top=0)
+    names, values = [short(row.name) for row in rows], np.array([row.value for row in rows])
+    right = room_for([row.label for row in rows])
+    axes = canvas(_ROW * len(rows), left=room_for(names), bottom=0, right=right, top=0)
     places, zeros = np.arange(len(rows)), np.zeros(len(rows))
     low, high = min(values.min(), 0), full or max(values.max(), 0)
     axes.set(xlim=(low, high if high > low else 1), ylim=(len(rows) - 0.5, -0.5))
@@ -100,8 +100,8 @@ def distribution(microseconds: Sequence[float], median: float, p95: float) -> Ax
 @drawing
 def confusion(counts: np.ndarray, labels: Sequence[str]) -> Axes:
     """`counts[true, predicted]`. A cell's shade is its share of the true class."""
-    names, classes = [_short(label) for label in labels], len(labels)
-    room = _room_for(names)
+    names, classes = [short(label) for label in labels], len(labels)
+    room = room_for(names)
     left, width = room + 16, WIDTH - room - 22
     slanted = room > width / classes + 14
     bottom = (0.72 * room + 6 if slanted else 20) + 16

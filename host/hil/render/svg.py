@@ -55,11 +55,18 @@ _STYLE = {
 Arguments = ParamSpec("Arguments")
 
 
-def canvas(height: float, left: float = 48, bottom: float = 36, right: float = 12, top: float = 10) -> Axes:
+def canvas(
+    height: float,
+    left: float = 48,
+    bottom: float = 36,
+    right: float = 12,
+    top: float = 10,
+    width: float = WIDTH,
+) -> Axes:
     """Axes with fixed margins. Matplotlib's own layout would draw every figure twice."""
-    figure = Figure(figsize=(WIDTH / 72, height / 72))
-    width, inner = WIDTH - left - right, height - bottom - top
-    return figure.add_axes((left / WIDTH, bottom / height, width / WIDTH, inner / height))
+    figure = Figure(figsize=(width / 72, height / 72))
+    across, down = width - left - right, height - bottom - top
+    return figure.add_axes((left / width, bottom / height, across / width, down / height))
 
 
 def drawing(draw: Callable[Arguments, Axes]) -> Callable[Arguments, str]:

@@ -1,32 +1,16 @@
 """A report's figures as plain text, for the terminal and the Markdown, JUnit and HTML files to lay out."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from hil.data.spec import ANOMALY_LABELS
 from hil.formats.report import Latency, Quality, Report
 from hil.gate.speed import speed
-from hil.render import text
-from hil.render.text import duration, per_mac, score, size
+from hil.render import replay_text, text
+from hil.render.text import Headline, Table, duration, per_mac, score, size
 from hil.xtensa import stock
 
 _MOST_CLASSES = 20
-
-
-class Table(NamedTuple):
-    """The first `left` columns are words, and the rest figures."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    left: int = 1
-
-
-class Headline(NamedTuple):
-    topic: str
-    value: str
-    basis: str
 
 
 class Room(NamedTuple):
@@ -53,12 +37,13 @@ def time_basis(report: Report, latency: Latency) -> str:
 
 
 def headlines(report: Report) -> list[Headline]:
-    found, vectors = [], report.vectors
+    found, vectors = replay_text.headlines(report), report.vectors
     if gated := speed(report):
         found.append(Headline("Latency", duration(gated.microseconds), f"{gated.basis}: {gated.method}"))
     if vectors.count:
         equal = f"{vectors.count - vectors.mismatches:,} of {vectors.count:,}"
-        found.append(Headline("Vectors", equal, "equal the host reference, bit for bit"))
+        topic = "Predictions" if report.replay else "Vectors"
+        found.append(Headline(topic, equal, "equal the host reference, bit for bit"))
     if change := report.baseline:
         value = f"{change.slowdown:+.1%}" if change.slowdown else "Same"
         found.append(Headline("Against the baseline", value, f"latency, {change.basis}"))
@@ -128,7 +113,7 @@ def recall_table(quality: Quality | None) -> Table | None:
 
 def setup(report: Report) -> list[tuple[str, str]]:
     """What it takes to do the run again."""
-    model, vectors, target = report.model, report.vectors, report.target
+    model, vectors, target, replay = report.model, report.vectors, report.target, report.replay
     rows = {
         "Model": text.model_line(model) if model.sha256 else model.name,
         "SHA-256": model.sha256,
@@ -138,7 +123,9 @@ def setup(report: Report) -> list[tuple[str, str]]:
         "Module's SHA-256": report.module_sha256 or "",
         "Placed": text.placement_line(report.placement) if report.placement else "",
         **{f"Refused by {engine}": why for engine, why in report.refusals.items()},
-        "Vectors": streamed(report) if vectors.count else "",
+        "Vectors": streamed(report) if vectors.count and not replay else "",
+        "Replay": replay_text.recording_line(report, replay) if replay else "",
+        "Counted by": replay_text.events_call(replay.detection) if replay and replay.detection else "",
         "Seed": str(report.seed),
         "Link retries": f"{report.retries:,}" if report.retries else "",
         "Versions": ", ".join(f"{package} {version}" for package, version in report.versions.items()),

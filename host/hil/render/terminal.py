@@ -6,7 +6,7 @@ from hil.choices import DEFAULT_MHZ
 from hil.formats.report import Check, Estimate, Fit, Quality, Report
 from hil.formats.results import Bench, Summary, Timing
 from hil.gate.speed import speed
-from hil.render import tables, text
+from hil.render import replay_text, tables, text
 from hil.render.console import facts, paragraph, say, table
 from hil.render.hop_table import show_hop
 from hil.render.text import duration, per_mac, size
@@ -19,7 +19,11 @@ def show_run(report: Report) -> None:
         ("Target", text.target_line(report.target)),
         ("Engine", report.engine),
     ]
-    if vectors.count:
+    if replay := report.replay:
+        rows.append(("Replay", replay_text.recording_line(report, replay)))
+        rows += [(topic, f"{value}, {basis}") for topic, value, basis in replay_text.headlines(report)]
+        rows += [("Counted by", replay_text.events_call(replay.detection))] if replay.detection else []
+    elif vectors.count:
         rows.append(("Vectors", f"{tables.streamed(report)}, {vectors.predict_calls} predict() calls"))
     if gated := speed(report):
         rows.append(("Latency", f"{duration(gated.microseconds)}, {gated.basis}: {gated.method}"))
@@ -32,12 +36,14 @@ def show_run(report: Report) -> None:
     rows += [("Event", event) for event, _ in tables.events(report)]
     facts(rows)
 
+    for shown in replay_text.tables(report):
+        table(*shown)
     if report.quality:
         show_quality(report.quality)
-    for shown in tables.latency_table(report), tables.layers_table(report):
-        if shown:
+    if not report.replay:
+        for shown in filter(None, (tables.latency_table(report), tables.layers_table(report))):
             table(*shown)
-    _show_estimates(report)
+        _show_estimates(report)
 
     say()
     for check in report.checks:

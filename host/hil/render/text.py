@@ -1,7 +1,25 @@
 """Words and figures that every rendering spells the same way."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from hil.formats.report import ModelFacts
 from hil.targets.info import Placed, TargetInfo
+
+
+class Table(NamedTuple):
+    """The first `left` columns are words, and the rest figures."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+
+
+class Headline(NamedTuple):
+    topic: str
+    value: str
+    basis: str
 
 
 def duration(microseconds: float) -> str:

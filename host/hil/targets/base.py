@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -60,6 +60,24 @@ class Returned(NamedTuple):
     contents: list[bytes]
 
 
+class Sink(NamedTuple):
+    """`maker(*arguments)` is an object of the module whose `method` takes a signal's pieces."""
+
+    maker: str
+    arguments: tuple[int | str, ...]
+    method: str
+    result: Span
+    """What to read after a piece for which it returns something."""
+    rewind: Callable[[int], int]
+    """From which row a new object has to be fed, to be at this row as the old one was."""
+
+
+class Fed(NamedTuple):
+    microseconds: float
+    value: np.ndarray | None
+    content: bytes
+
+
 Step = tuple[Call, Sequence[Span]]
 """A call, and what to read after it."""
 
@@ -92,6 +110,10 @@ class Target(ABC):
     @abstractmethod
     def walk(self, data: np.ndarray, steps: Sequence[Step]) -> Iterator[Returned]:
         """On one input, yield what each step gives before the next one starts."""
+
+    def feed(self, sink: Sink, signal: np.ndarray, ends: np.ndarray) -> Iterator[Fed]:
+        """Yield what a new `sink` makes of each piece of the rows of `signal`. The pieces stop at `ends`."""
+        raise InputError(f"An object of a module needs Python, which {self.info.title} does not run.")
 
     @abstractmethod
     def inspect(self) -> Inspection:

@@ -15,8 +15,9 @@ from hil.link.channel import BLOCK_BYTES, Channel, Reply
 from hil.link.repl import RemoteError
 from hil.program import Call, Program, Span
 from hil.progress import Progress, silent
-from hil.targets.base import Inspection, NoRoom, Returned, Step, Target, Timed
+from hil.targets.base import Fed, Inspection, NoRoom, Returned, Sink, Step, Target, Timed
 from hil.targets.bootstrap import FOLDER
+from hil.targets.feeds import Answer, Feeder
 from hil.targets.info import Placed, TargetInfo
 from hil.targets.push import module_name, push, read_seconds
 from hil.targets.session import Session
@@ -259,6 +260,21 @@ class RemoteTarget(Target):
         for index in range(len(steps)):
             self._check_still_loaded(program)
             yield self.session.run(self._with_program(functools.partial(take, index=index)))
+
+    def feed(self, sink: Sink, signal: np.ndarray, ends: np.ndarray) -> Iterator[Fed]:
+        program = self._loaded
+        self._flat(signal[None, : np.diff(ends, prepend=0).max()])
+        feeder = Feeder(sink, signal, ends, self._seconds, int(_BATCH_SECONDS / program.expected_seconds))
+
+        def step(channel: Channel) -> list[Answer]:
+            self._stored = self._reached = None
+            return feeder.step(channel, wary=self.session.losses > 0)
+
+        while feeder.done < len(ends):
+            self._check_still_loaded(program)
+            for clocks, value, content in self.session.attempt(self._with_program(step)):
+                self.session.advance()
+                yield Fed(self.microseconds(clocks)[0][0], _value(value) if value else None, content)
 
     def inspect(self) -> Inspection:
         return self.session.run(self._with_program(lambda channel: self.buffers(channel, self._loaded)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from hil.engines.catalogue import check_engine
 from hil.engines.model_program import ModelProgram
 from hil.errors import HilError, InputError
 from hil.files import PathLike
-from hil.formats.report import Check, LayerResult, Outputs, Report, VectorCounts, Wait
+from hil.formats.report import Check, LayerResult, Mismatch, Outputs, Report, VectorCounts, Wait
 from hil.gate.gating import Gate
 from hil.gate.verdict import default_checks
 from hil.graph.model import Model
@@ -39,8 +40,22 @@ _ERROR_WINDOWS = 128
 _PLOTTED_SCORES, _PLOTTED_FILTERS, _PLOTTED_CHANNELS = 4096, 16, 8
 
 
+class Findings(NamedTuple):
+    given: np.ndarray
+    wanted: np.ndarray
+    """Both are the `(N, outputs)` scores of all that was compared."""
+    differing: list[int]
+    scores: np.ndarray
+    """For each of the run's windows: the device's, or the reference's if it was not streamed."""
+    samples: list[float]
+    times: dict[int, float]
+    """The network's microseconds: all that were taken, and those on the run's windows."""
+
+
 class Run:
     """`report` holds what has been found so far, even after `on` or `on_new` has raised."""
+
+    hop: int | None = None
 
     def __init__(
         self,
@@ -78,8 +93,12 @@ class Run:
             first_kernels=_first_kernels(model),
             freq_mhz=freq_mhz,
         )
+        self._describe()
         if gate:
             gate.require_metric(self.report, labelled=self.windows.y is not None)
+
+    def _describe(self) -> None:
+        """Add to the report what else is known before the run."""
 
     def on(self, target: Target) -> Report:
         """Run on a target that stays connected."""
@@ -112,27 +131,31 @@ class Run:
         driver = load_proven(target, program, progress)
         timing.warm_up(driver)
 
-        expected, count = Expected.of(model, self.windows.x), self._count
-        if count is None and target.info.models_time:
-            count = vectors.modelled_count(model)
-        streamed = self.windows.spread_indices(count or len(self.windows))
-        comparison = self._compare(driver, expected, streamed)
+        expected = Expected.of(model, self.windows.x)
+        found = self._compare(driver, expected)
         damaged, report.placement = target.inspect()
         report.add_check(intact(damaged))
 
-        self._add_timing(driver, comparison.times)
-        self._add_quality(comparison, expected, streamed)
-        report.esp32s3, report.fits, report.refusals = forecast(model, for_board, progress)
-        times = dict(zip(streamed.tolist(), comparison.times, strict=False))
-        report.predict_us = self._wait(driver, for_board, expected, times)
-        if self._given and model.trained and (check := outputs_vary(model, expected, self.windows.y)):
-            report.add_check(check)
+        self._add_timing(driver, found.samples)
+        self._add_quality(found, expected)
+        report.esp32s3, report.fits, report.refusals = forecast(model, for_board, progress, self.hop)
+        report.predict_us = self._wait(driver, for_board, expected, found.times)
+        self._conclude(for_board, expected)
         for check in default_checks(report):
             report.add_check(check)
         if self.gate:
             self.gate.apply(report)
 
-    def _compare(self, driver: Driver, expected: Expected, streamed: np.ndarray) -> Comparison:
+    def _conclude(self, for_board: ModelProgram, expected: Expected) -> None:
+        model = self.model
+        if self._given and model.trained and (check := outputs_vary(model, expected, self.windows.y)):
+            self.report.add_check(check)
+
+    def _compare(self, driver: Driver, expected: Expected) -> Findings:
+        count = self._count
+        if count is None and driver.target.info.models_time:
+            count = vectors.modelled_count(self.model)
+        streamed = self.windows.spread_indices(count or len(self.windows))
         counts, edges = self.report.vectors, Expected.of(self.model, np.array(list(self.edges.values())))
         names = [counts.source] * len(streamed) + list(self.edges)
         comparison = Comparison(driver, expected.take(streamed).followed_by(edges), names)
@@ -143,14 +166,27 @@ class Run:
             counts.count, counts.mismatches = len(comparison.scores), len(comparison.differences)
             counts.edge_cases = max(counts.count - len(streamed), 0)
             counts.predict_calls, counts.available = comparison.predict_calls, len(self.windows)
-        mismatch = counts.first_mismatch = comparison.first_mismatch()
-        if mismatch and self.save_to is not None:
+        if mismatch := comparison.first_mismatch():
+            self._save(mismatch, comparison.windows[mismatch.vector])
+        self._add_equality(mismatch, "vectors")
+        given, scores = np.array(comparison.scores), expected.scores.copy()
+        scores[streamed] = given[: len(streamed)]
+        times = dict(zip(streamed.tolist(), comparison.times, strict=False))
+        return Findings(
+            given, comparison.wanted, list(comparison.differences), scores, comparison.times, times
+        )
+
+    def _save(self, mismatch: Mismatch, window: np.ndarray) -> None:
+        if self.save_to is not None:
             path = Path(self.save_to, f"hil-mismatch-{self.model.digest[:8]}-{mismatch.vector}.npz")
-            save_vectors(path, Windows(comparison.windows[mismatch.vector][None]), ())
+            save_vectors(path, Windows(window[None]), ())
             mismatch.saved = str(path)
-        detail = f"{counts.mismatches} of {counts.count} vectors differ. {mismatch or ''}".strip()
+
+    def _add_equality(self, mismatch: Mismatch | None, noun: str) -> None:
+        counts = self.report.vectors
+        counts.first_mismatch = mismatch
+        detail = f"{counts.mismatches} of {counts.count} {noun} differ. {mismatch or ''}".strip()
         self.report.add_check(Check(name="outputs equal the reference", passed=not mismatch, detail=detail))
-        return comparison
 
     def _add_timing(self, driver: Driver, samples: list[float]) -> None:
         graph = self.model.quantized
@@ -169,20 +205,17 @@ class Run:
             for node, time_us in zip(graph.layers, times, strict=True)
         ]
 
-    def _add_quality(self, comparison: Comparison, expected: Expected, streamed: np.ndarray) -> None:
+    def _add_quality(self, found: Findings, expected: Expected) -> None:
         report, model, y = self.report, self.model, self.windows.y
-        given = np.array(comparison.scores)
-        plotted = list(dict.fromkeys([*comparison.differences, *range(len(given))]))
-        plotted = plotted[: _PLOTTED_SCORES // given.shape[1]]
+        given, scores, most = found.given, found.scores, _PLOTTED_SCORES // found.given.shape[1]
+        plotted = list(dict.fromkeys([*found.differing, *range(len(given))[:most]]))[:most]
         report.outputs = Outputs(
             device_scores=given[plotted].tolist(),
-            reference_scores=comparison.wanted[plotted].tolist(),
+            reference_scores=found.wanted[plotted].tolist(),
             truth=[],
             predicted=[],
         )
         if y is not None:
-            scores = expected.scores.copy()
-            scores[streamed] = given[: len(streamed)]
             report.quality = quality_of(model, y, model.graph.scores(self.windows.x), expected.scores)
             report.quality.device = model.task.quality(model.real(scores), y)
             report.outputs.truth = y.reshape(len(y), -1)[:, 0].tolist()
