@@ -4,12 +4,16 @@ from hil.formats.report import Detection, HopTime, Replay, Report, Tally
 from hil.render.text import Headline, Table, duration
 
 _MOST_CLASSES, _MOST_EVENTS = 20, 12
+_UNITS = (7200, 3600, "h"), (120, 60, "min"), (1, 1, "s"), (1e-3, 1e-3, "ms")
 
 
 def elapsed(seconds: float) -> str:
-    if seconds >= 7200:
-        return f"{seconds / 3600:,.1f} h"
-    return f"{seconds / 60:.1f} min" if seconds >= 120 else duration(seconds * 1e6)
+    unit, name = next(((unit, name) for least, unit, name in _UNITS if seconds >= least), (1e-6, "us"))
+    return f"{_figure(seconds / unit)} {name}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def recording_line(report: Report, replay: Replay) -> str:
@@ -33,8 +37,8 @@ def _hop_headline(time: HopTime, predictions: int) -> Headline:
     which = "" if time.timed >= predictions else f" for {time.timed:,} hops" if time.timed else " on probes"
     return Headline(
         "A hop",
-        f"{duration(time.mean)} of {duration(time.lasts)}",
-        f"{time.basis} at {time.mhz} MHz{which}; {100 * time.mean / time.lasts:,.3g}% of a core, "
+        f"{duration(time.mean)} of {elapsed(time.lasts / 1e6)}",
+        f"{time.basis} at {time.mhz} MHz{which}; {_figure(100 * time.mean / time.lasts)}% of a core, "
         f"{duration(time.slowest)} at most",
     )
 
@@ -46,7 +50,9 @@ def headlines(report: Report) -> list[Headline]:
     if not (detection := replay.detection):
         return found
     if not (total := detection.total):
-        return [*found, Headline("Events", f"{len(detection.events):,}", "with no labels to judge them by")]
+        count = len(detection.events)
+        basis = f"or {_figure(3600 * count / replay.seconds)} an hour, with no labels to judge them by"
+        return [*found, Headline("Events", f"{count:,}", basis)]
     seen = f"; flattered, as {replay.trained_on:.0%} of the recording was trained on" * bool(
         replay.trained_on
     )
@@ -63,12 +69,7 @@ def headlines(report: Report) -> list[Headline]:
         basis = f"the median from the labelled start; {elapsed(total.max_delay)} at most"
         found.append(Headline("Delay", elapsed(total.median_delay), basis))
     basis = f"from {total.false_alarms:,} in {elapsed(replay.seconds)}{'' if labelled else seen}"
-    return [*found, Headline("False alarms", f"{_hourly(total)} an hour", basis)]
-
-
-def _hourly(tally: Tally) -> str:
-    rate = tally.false_alarms_an_hour
-    return f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+    return [*found, Headline("False alarms", f"{_figure(total.false_alarms_an_hour)} an hour", basis)]
 
 
 def tables(report: Report) -> list[Table]:
@@ -94,4 +95,4 @@ def tables(report: Report) -> list[Table]:
 def _cells(tally: Tally) -> tuple[str, ...]:
     counts = tally.found, tally.missed, tally.repeated, tally.false_alarms
     delay = "-" if tally.median_delay is None else elapsed(tally.median_delay)
-    return *(f"{count:,}" for count in counts), _hourly(tally), delay
+    return *(f"{count:,}" for count in counts), _figure(tally.false_alarms_an_hour), delay

@@ -8,6 +8,7 @@ import numpy as np
 from hil.costs.hop import check_hop, default_hop
 from hil.data.continuous import Signal
 from hil.data.dataset import Windows
+from hil.data.wording import counted
 from hil.engines.model_program import ModelProgram
 from hil.errors import InputError
 from hil.formats.report import Mismatch, Replay
@@ -167,7 +168,7 @@ def _check_signal(model: Model, signal: Signal, source: str) -> None:
     (samples, given), (length, channels) = signal.values.shape, model.graph.input_shape
     if given != channels:
         raise InputError(
-            f"The recording ({source}) has {given:,} channels, and the model takes {channels}. "
+            f"The recording ({source}) has {counted(given, 'channel')}, and the model takes {channels}. "
             "Choose them with --channels."
         )
     if samples < length:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import hil
+from hil.api.recordings import replay
 from hil.compiler import compile_source, device_source
 from hil.device.layout import padded
 from hil.engines.build import build_program
@@ -191,6 +192,22 @@ def recording(port):
         recorded = hil.record(sampler, target, rate=2, seconds=1.5, label="a", folder=folder, countdown=0)
         counts = np.loadtxt(recorded.takes[0].files[0], delimiter=",", skiprows=1)[:, 1]
     assert np.diff(counts).tolist() == [1, 1]
+
+
+@job
+def a_replay_and_its_events(port):
+    model, samples = tiny_model(in_channels=2), np.random.default_rng(0).normal(0, 3, (150, 2)).astype("h")
+    script = f"""
+samples, stream, events = {as_array(samples)}, model.Stream(4), model.Events(confidence=0, release=2)
+for at in range(150):
+    if (event := events.update(stream.push(samples[2 * at : 2 * at + 2]))) is not None:
+        show([model.labels[event], (at + 1) / 8])
+"""
+    with connect(port) as target:
+        report = replay(model, target, samples, hop=4, rate=8, confidence=0, release=2)
+        assert (report.vectors.count, report.vectors.mismatches) == (30, 0)
+        counted = [[event.label, event.seconds] for event in report.replay.detection.events]
+        assert shown(target, script) == counted != []
 
 
 @job
