@@ -27,8 +27,7 @@ class Events:
         if not 0 <= confidence <= 1 or hold < 1 or release < 1:
             raise ValueError("the confidence must be from 0 to 1, and hold and release at least 1")
         self.confidence, self.hold, self.release = confidence, hold, release
-        self._labels, self._probabilities = labels, model["probabilities"]
-        self._novelty = model.get("novelty", float)
+        self._labels, self._probabilities, self._novelty = labels, model["probabilities"], model["novelty"]
         self.reset()
 
     def reset(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -10,11 +11,14 @@ from playwright.sync_api import sync_playwright
 
 from hil.api.models import load_model
 from hil.api.prepare import prepare
+from hil.api.recordings import replay
 from hil.formats.report import unstarted
 from hil.gate.gating import Gate
 from hil.graph.config import CNN1DConfig
 from hil.render.html import render_html
+from hil.targets.emu import Emu
 from hil.targets.info import TargetInfo
+from support.replays import motions, session
 from support.reports import CrashingEmu, WrongEmu, classifier, on_board, regressor, relabelled, report, slowed
 
 pytestmark = pytest.mark.slow
@@ -59,6 +63,18 @@ def everything():
 
 def drawn(page):
     return page.locator(".drawing:has(svg path)").evaluate_all("all => all.map(each => each.ariaLabel)")
+
+
+def test_a_replay_is_drawn_first_and_its_labels_stay_text(visit):
+    model = motions()
+    model = replace(model, graph=replace(model.graph, task=replace(model.task, labels=LABELS)))
+    page = visit(replay(model, Emu(), session()[0]))
+    assert drawn(page)[0] == "Along the recording"
+    assert {"x", "y", "predicted", "event", *LABELS} <= set(
+        page.locator(".wide svg text").all_text_contents()
+    )
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_the_verdict_comes_first_and_then_every_drawing(visit):

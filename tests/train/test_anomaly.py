@@ -141,7 +141,8 @@ def test_it_is_trained_run_and_gated_from_the_command_line(tmp_path, monkeypatch
     quality = json.loads(capsys.readouterr().out)["quality"]
     assert quality["auc"] > 0.99 and quality["detected"] > 0.9 and quality["false_alarms"] < 0.05
     assert (
-        main(["run", "model.npz", "--emu", "--engine", "simd", "--vectors", "later", "--min-recall", "0.9"]) == 0
+        main(["run", "model.npz", "--emu", "--engine", "simd", "--vectors", "later", "--min-recall", "0.9"])
+        == 0
     )
     assert "AUC" in capsys.readouterr().out
     # Without the flag, the same name gets a classifier again.

@@ -155,7 +155,11 @@ def wrong_score(fed):
 @pytest.mark.parametrize(
     ("spoil", "where"),
     [
-        (wrong_score, "the scores from Stream.push"),
+        (wrong_score, "the scores and novelty from Stream.push at step 0, channel 0"),
+        (
+            lambda fed: fed._replace(content=fed.content[:-4] + bytes(4)),
+            "the scores and novelty from Stream.push at step 0, channel 3",
+        ),
         (lambda fed: fed._replace(value=fed.value + 1), "the answer from Stream.push"),
         (lambda fed: fed._replace(value=None, content=b""), "the count of predictions"),
     ],
@@ -231,11 +235,35 @@ def test_what_was_trained_on_is_said_and_passes_no_limit(tmp_path):
 def test_count_stops_early_and_memory_follows_the_recording(sim):
     assert replay(motions(), sim, SAMPLES, count=7).vectors.count == 7
     model = hil.load_model(hil.CNN1DConfig(signal_length=4096, filters=[1], global_pool="avg", fc_units=0))
-    run = prepare_replay(model, recording=np.zeros(20_000, "h"), options=hil.DataOptions(hop=2, rate=1))
-    tracemalloc.start()
-    count, peak = len(run._reference()), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert count == 7953 and peak < count * 4096 * 2
+    peaks = []
+    for samples in 10_000, 20_000:
+        tracemalloc.start()
+        prepare_replay(
+            model, recording=np.zeros(samples, "h"), options=hil.DataOptions(hop=2, rate=1)
+        )._reference()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    # The further windows would take 41 MB.
+    assert peaks[1] - peaks[0] < 2_000_000
+
+
+@slow
+def test_input_unlike_the_training_data_is_no_event():
+    noise = np.random.default_rng(0).choice([-30_000, 30_000], (400, 2))
+    windows = Pushes(noise, WINDOW, 4, 0).windows
+    assert motions().novelty(windows).min() > 1 and motions().predict(windows).all()
+    assert replay(motions(), Emu(), noise, confidence=0).replay.detection.events == []
+
+
+@slow
+def test_an_anomaly_model_finds_what_is_not_healthy(tmp_path):
+    for take in range(4):
+        write_log(tmp_path / "data/wave" / f"take{take}.csv", session([("wave", 1500)], take + 5)[0])
+    dataset = hil.load_dataset(tmp_path / "data", options=hil.DataOptions(window=WINDOW, task="anomaly"))
+    plan = ("wave", 300), ("shake", 150), ("wave", 300), ("shake", 150)
+    report = replay(hil.train_model(dataset).model, Emu(), write_log(tmp_path / "log.csv", *session(plan)))
+    assert report.passed and report.replay.detection.background == ["normal"]
+    assert tally(report)[:2] == (2, 0) and list(report.replay.detection.classes) == ["anomaly"]
 
 
 @slow

@@ -12,6 +12,7 @@ from msgspec import structs
 from hil.data import inventory, series
 from hil.data.corpus import read_corpus
 from hil.data.formats.contents import Sheet
+from hil.data.healthy import as_anomalies, healthy_classes
 from hil.data.label import choose_label, unify_spelling
 from hil.data.load import _check_task, _trained_marks
 from hil.data.logs import aligned, read_logs
@@ -68,6 +69,9 @@ def load_signal(path: PathLike, expect: Expect, options: DataOptions, progress: 
             files, beside, spec, progress
         )
     rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
+    if spec.finds_anomalies:
+        healthy = healthy_classes(corpus.recordings, spec, training=False)
+        corpus.recordings = as_anomalies(corpus.recordings, healthy)
     _check_task(corpus, spec)
     recordings = _taking_turns(corpus.recordings)
     marks = None if expect.seen is None else _trained_marks(expect, recordings)

@@ -66,7 +66,13 @@ def _modelled(old: Report, new: Report, count: Literal["cycles", "instructions"]
     if count == "cycles":
         name = "Cycles of predict(), modelled"
         pairs.append(Pair(name=name, unit=count, old=before.predict_cycles, new=after.predict_cycles))
-        if old.replay and new.replay and old.replay.hop == new.replay.hop and before.stream_cycles:
+        if (
+            old.replay
+            and new.replay
+            and old.replay.hop == new.replay.hop
+            and before.stream_cycles
+            and after.stream_cycles
+        ):
             name = "Cycles of a hop, modelled"
             pairs.append(Pair(name=name, unit=count, old=before.stream_cycles, new=after.stream_cycles))
     return [(pair, 0) for pair in pairs]

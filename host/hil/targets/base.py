@@ -66,7 +66,7 @@ class Sink(NamedTuple):
     maker: str
     arguments: tuple[int | str, ...]
     method: str
-    result: Span
+    results: tuple[Span, ...]
     """What to read after a piece for which it returns something."""
     rewind: Callable[[int], int]
     """From which row a new object has to be fed, to be at this row as the old one was."""

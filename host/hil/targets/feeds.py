@@ -10,7 +10,7 @@ from hil.targets.base import Sink
 from hil.targets.bootstrap import extend_agent
 
 Answer = tuple[np.ndarray, bytes, bytes]
-"""A piece's readings of the two clocks, the value that was returned for it, and the result."""
+"""A piece's readings of the two clocks, the value that was returned for it, and the results."""
 
 _HEAD_BYTES = 12
 _MOST_PIECES, _WARY_PIECES = 100, 8
@@ -29,7 +29,7 @@ class Feeder:
         self.done = 0
         """The pieces whose answers have been given."""
         self._channel: Channel | None = None
-        self._row = 0
+        self._row, self._size = 0, sum(span.size for span in self.sink.results)
         self._flying: tuple[int, Reply] | None = None
 
     def step(self, channel: Channel, *, wary: bool) -> list[Answer]:
@@ -57,10 +57,10 @@ class Feeder:
 
     def _send(self, channel: Channel, wary: bool) -> tuple[int, Reply]:
         """Gives the index of the batch's first piece, and its reply."""
-        start, result = self._row, self.sink.result
+        start, results = self._row, self.sink.results
         first = int(np.searchsorted(self.ends, start, "right"))
-        # A value is at most a double for each word of the result.
-        answers = BLOCK_BYTES // (_HEAD_BYTES + 3 * result.size)
+        # A value is at most a double for each word of the results.
+        answers = BLOCK_BYTES // (_HEAD_BYTES + 3 * self._size)
         ends = self.ends[first:][
             : max(min(self.most_pieces, answers, _WARY_PIECES if wary else _MOST_PIECES), 1)
         ]
@@ -69,7 +69,7 @@ class Feeder:
         lengths = (np.diff(ends, prepend=start) * self.signal[0].size).tolist()
         data, typecode = self.signal[start : self._row].tobytes(), self.signal.dtype.char
         return first, channel.send(
-            "feed", typecode, lengths, result, data=data, seconds=self.seconds, steps=len(lengths)
+            "feed", typecode, lengths, results, data=data, seconds=self.seconds, steps=len(lengths)
         )
 
     def _answers(self, reply: bytes) -> Iterator[Answer]:
@@ -78,4 +78,4 @@ class Feeder:
             head = np.frombuffer(reply, "<i4", 3, start)
             body = reply[start + _HEAD_BYTES :][: head[2]]
             start += _HEAD_BYTES + len(body)
-            yield head[None, None, :2], body[: -self.sink.result.size], body[-self.sink.result.size :]
+            yield head[None, None, :2], body[: -self._size], body[-self._size :]

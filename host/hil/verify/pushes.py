@@ -11,7 +11,10 @@ from hil.costs.estimate import scaling_cycles
 from hil.costs.hop import ModelledStream
 from hil.engines.model_program import ModelProgram
 from hil.graph.cnn import seeded
+from hil.graph.model import Model
+from hil.graph.tensor import INPUT
 from hil.link.channel import BLOCK_BYTES
+from hil.program import Span
 from hil.targets.base import Fed, Sink, Target
 
 
@@ -74,7 +77,7 @@ class Pushes:
         """`target` has `program` loaded."""
         if not target.info.runs_python:
             return self.modelled(program, target.info.clock_mhz or 1)
-        sink = Sink("Stream", (self.hop, self.samples.dtype.char), "push", program.scores, self._rewind)
+        sink = Sink("Stream", (self.hop, self.samples.dtype.char), "push", _results(program), self._rewind)
         return target.feed(sink, self.samples, self.ends)
 
     def _rewind(self, row: int) -> int:
@@ -89,9 +92,23 @@ class Pushes:
             if answer is None:
                 yield Fed(cost.cycles / mhz, None, b"")
                 continue
-            scores = stream.module.read(program.scores)
-            value = answer if model.labels else model.task.answers(model.real(np.frombuffer(scores, "<i4")))
-            yield Fed((cost.cycles + scaling_cycles(model)) / mhz, np.asarray(value), scores)
+            content = b"".join(map(stream.module.read, _results(program)))
+            value = answer if model.labels else model.task.answers(model.real(np.frombuffer(content, "<i4")))
+            yield Fed((cost.cycles + scaling_cycles(model)) / mhz, np.asarray(value), content)
+
+
+def _results(program: ModelProgram) -> tuple[Span, ...]:
+    """A prediction's words: the scores, and then any novelty, since events rest on that too."""
+    novelty = program.model.quantized.novelty
+    return (program.scores, program.span(novelty.tensor)._replace(size=4)) if novelty else (program.scores,)
+
+
+def reference_words(model: Model, windows: np.ndarray) -> np.ndarray:
+    """What `Pushes.on` has to give for these windows."""
+    graph = model.quantized
+    tensors = graph.activations(model.levels(windows), INPUT)
+    names = (graph.output, graph.novelty.tensor) if graph.novelty else (graph.output,)
+    return np.hstack([tensors[name].reshape(len(windows), -1) for name in names])
 
 
 def _at_most(sizes: tuple[int, ...], most: int) -> np.ndarray:

@@ -22,7 +22,7 @@ from hil.verify.driver import Driver
 from hil.verify.expected import Expected
 from hil.verify.overview import trace
 from hil.verify.proof import Difference, difference, first_difference
-from hil.verify.pushes import Pushes
+from hil.verify.pushes import Pushes, reference_words
 from hil.verify.verification import Findings, Run
 
 _TIMED_WINDOWS = 8
@@ -96,7 +96,7 @@ class ReplayRun(Run):
     def _compare(self, driver: Driver, expected: Expected) -> Findings:
         pushes, counts, wanted = self.pushes, self.report.vectors, self._reference()
         given, times = np.zeros_like(wanted), np.zeros(len(pushes.ends))
-        answers = self.model.task.answers(self.model.real(wanted))
+        answers = self.model.task.answers(self.model.real(wanted[:, : self.model.graph.outputs]))
         differing: dict[int, Difference] = {}
         for piece, fed in enumerate(pushes.on(driver.target, driver.program)):
             times[piece], due = fed.microseconds, bool(pushes.completes[piece])
@@ -113,6 +113,7 @@ class ReplayRun(Run):
         self._add_equality(first, "predictions")
         self._hop_times = pushes.hop_times(times)
         self._add_answers(given)
+        given, wanted = (words[:, : self.model.graph.outputs] for words in (given, wanted))
 
         timed = self.windows.spread_indices(_TIMED_WINDOWS)
         samples = [each.time_us for each in driver.infer(expected.levels[timed])]
@@ -121,11 +122,11 @@ class ReplayRun(Run):
 
     def _reference(self) -> np.ndarray:
         """Only a batch of the overlapping windows is ever copied."""
-        batches, scores = in_batches(self.pushes.windows, self.model.quantized.batch), []
+        batches, words = in_batches(self.pushes.windows, self.model.quantized.batch), []
         for batch in batches:
-            scores.append(self.model.scores(batch))
-            self.progress("Computing the reference", len(scores), len(batches))
-        return np.concatenate(scores)
+            words.append(reference_words(self.model, batch))
+            self.progress("Computing the reference", len(words), len(batches))
+        return np.concatenate(words)
 
     def _mismatch(self, driver: Driver, index: int, found: Difference) -> Mismatch:
         window, seconds = self.pushes.windows[index], self.pushes.due[index] / self._replay.rate
@@ -141,11 +142,14 @@ class ReplayRun(Run):
             self._save(mismatch, window.astype(np.float32))
         return mismatch
 
-    def _add_answers(self, scores: np.ndarray) -> None:
+    def _add_answers(self, words: np.ndarray) -> None:
         model, pushes, replay = self.model, self.pushes, self._replay
+        scores, novelty = words[:, : model.graph.outputs], model.quantized.novelty
         replay.trace = trace(model, self.signal, pushes.due, model.task.answers(model.real(scores)))
         if self._detector:
-            found = self._detector.events(scores, np.zeros(len(scores)))
+            found = self._detector.events(
+                scores, 1 + words[:, -1] / novelty.limit if novelty else np.zeros(len(words))
+            )
             replay.detection = detection = self._detector.describe()
             events = [(int(pushes.due[index]), label) for index, label in found]
             judge(
@@ -184,16 +188,15 @@ def _check_signal(model: Model, signal: Signal, source: str) -> None:
         )
 
 
-def _difference(fed: Fed, scores: np.ndarray, answer: np.ndarray | None) -> Difference | None:
+def _difference(fed: Fed, words: np.ndarray, answer: np.ndarray | None) -> Difference | None:
     """`answer` is None where no prediction is due."""
     if fed.value is None and answer is None:
         return None
     if fed.value is None or answer is None:
         extra = int(answer is None)
         return Difference("the count of predictions from Stream.push", 0, 0, extra, 1 - extra)
-    if found := difference(
-        "the scores from Stream.push", np.frombuffer(fed.content, "<i4")[None], scores[None]
-    ):
+    given = np.frombuffer(fed.content, "<i4")
+    if found := difference("the scores and novelty from Stream.push", given[None], words[None]):
         return found
     # A board scales a regression's scores in single precision.
     if np.allclose(fed.value.ravel(), answer, rtol=1e-5, atol=1e-30):
