@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from hil.api.models import load_model
 from hil.api.prepare import prepare
-from hil.api.recordings import replay
+from hil.api.replay import replay
 from hil.formats.report import unstarted
 from hil.gate.gating import Gate
 from hil.graph.config import CNN1DConfig

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hil
-from hil.api.recordings import replay
+from hil.api.replay import replay
 from support.replays import SESSION, motions, session
 from support.standin import StandIn
 from support.standin.runs import run_hil

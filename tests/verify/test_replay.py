@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hil
-from hil.api.recordings import prepare_replay, replay
+from hil.api.replay import prepare_replay, replay
 from hil.choices import ENGINES
 from hil.costs.hop import default_hop
 from hil.data.continuous import NO_CLASS, Signal
@@ -261,7 +261,9 @@ def test_an_anomaly_model_finds_what_is_not_healthy(tmp_path):
         write_log(tmp_path / "data/wave" / f"take{take}.csv", session([("wave", 1500)], take + 5)[0])
     dataset = hil.load_dataset(tmp_path / "data", options=hil.DataOptions(window=WINDOW, task="anomaly"))
     plan = ("wave", 300), ("shake", 150), ("wave", 300), ("shake", 150)
-    report = replay(hil.train_model(dataset).model, Emu(), write_log(tmp_path / "log.csv", *session(plan)))
+    samples, labels = session(plan)
+    path = write_log(tmp_path / "log.csv", samples, [name.replace("wave", "normal") for name in labels])
+    report = replay(hil.train_model(dataset).model, Emu(), path)
     assert report.passed and report.replay.detection.background == ["normal"]
     assert tally(report)[:2] == (2, 0) and list(report.replay.detection.classes) == ["anomaly"]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hil.api import kept_baseline
 from hil.api.prepare import prepare
-from hil.api.recordings import prepare_replay
+from hil.api.replay import prepare_replay
 from hil.choices import ENGINES
 from hil.data.dataset import Windows
 from hil.data.options import DEFAULT_OPTIONS, DataOptions

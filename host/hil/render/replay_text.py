@@ -36,8 +36,8 @@ def events_call(detection: Detection) -> str:
 def _hop_headline(time: HopTime, predictions: int) -> Headline:
     which = "" if time.timed >= predictions else f" for {time.timed:,} hops" if time.timed else " on probes"
     return Headline(
-        "A hop",
-        f"{duration(time.mean)} of {elapsed(time.lasts / 1e6)}",
+        f"A hop of {elapsed(time.lasts / 1e6)}",
+        duration(time.mean),
         f"{time.basis} at {time.mhz} MHz{which}; {_figure(100 * time.mean / time.lasts)}% of a core, "
         f"{duration(time.slowest)} at most",
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hil
-from hil.api.recordings import replay
+from hil.api.replay import replay
 from hil.compiler import compile_source, device_source
 from hil.device.layout import padded
 from hil.engines.build import build_program
