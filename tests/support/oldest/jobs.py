@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 import hil
-from hil.api.replay import replay
 from hil.compiler import compile_source, device_source
 from hil.device.layout import padded
 from hil.engines.build import build_program
 from hil.graph.config import CNN1DConfig
 from hil.graph.task import activate
 from hil.targets.survey import survey
+from hil.verify.detections import Detector
+from hil.verify.pushes import Pushes, reference_words
 from support.driving import assert_layers_right, driver
 from support.graphs import hard_levels, random_graph_model
 from support.kernels import upload
@@ -201,13 +202,15 @@ def a_replay_and_its_events(port):
 samples, stream, events = {as_array(samples)}, model.Stream(4), model.Events(confidence=0, release=2)
 for at in range(150):
     if (event := events.update(stream.push(samples[2 * at : 2 * at + 2]))) is not None:
-        show([model.labels[event], (at + 1) / 8])
+        show([event, at + 1])
 """
+    pushes = Pushes(samples, 32, 4, seed=0)
+    scores = model.scores(pushes.windows)
+    counted = Detector(model, confidence=0, release=2).events(scores, model.novelty(pushes.windows))
     with connect(port) as target:
-        report = replay(model, target, samples, hop=4, rate=8, confidence=0, release=2)
-        assert (report.vectors.count, report.vectors.mismatches) == (30, 0)
-        counted = [[event.label, event.seconds] for event in report.replay.detection.events]
-        assert shown(target, script) == counted != []
+        given = [fed.content for fed in pushes.on(target, load(target, model)) if fed.content]
+        assert b"".join(given) == reference_words(model, pushes.windows).astype("<i4").tobytes()
+        assert shown(target, script) == [[event, pushes.due[at]] for at, event in counted] != []
 
 
 @job
