@@ -132,11 +132,6 @@ def inspect(_: bytes) -> list:
     return [[_module._address(memory) for memory in _module._guarded], _module._damaged()]
 
 
-def extend(source: bytes) -> None:
-    "Add commands that few connections need, and that would otherwise take every model's RAM."
-    exec(source, globals())
-
-
 def _printing_to(printed: object, function: object, *arguments: object) -> object:
     show = print
 

@@ -20,6 +20,7 @@ from hil.verify.pushes import Pushes, reference_words
 from support.driving import assert_layers_right, driver
 from support.graphs import hard_levels, random_graph_model
 from support.kernels import upload
+from support.replays import motions, session
 from support.standin.runs import TINY, assert_right
 
 JOBS = []
@@ -197,16 +198,16 @@ def recording(port):
 
 @job
 def a_replay_and_its_events(port):
-    model, samples = tiny_model(in_channels=2), np.random.default_rng(0).normal(0, 3, (150, 2)).astype("h")
+    model, samples = motions(), session()[0][400:550]
     script = f"""
-samples, stream, events = {as_array(samples)}, model.Stream(4), model.Events(confidence=0, release=2)
+samples, stream, events = {as_array(samples)}, model.Stream(4), model.Events()
 for at in range(150):
     if (event := events.update(stream.push(samples[2 * at : 2 * at + 2]))) is not None:
         show([event, at + 1])
 """
     pushes = Pushes(samples, 32, 4, seed=0)
     scores = model.scores(pushes.windows)
-    counted = Detector(model, confidence=0, release=2).events(scores, model.novelty(pushes.windows))
+    counted = Detector(model).events(scores, model.novelty(pushes.windows))
     with connect(port) as target:
         given = [fed.content for fed in pushes.on(target, load(target, model)) if fed.content]
         assert b"".join(given) == reference_words(model, pushes.windows).astype("<i4").tobytes()
