@@ -5,6 +5,7 @@ from .api.importing import import_onnx
 from .api.job import run_job
 from .api.models import Fitted, load_model, train_model
 from .api.prepare import run
+from .api.replay import replay
 from .api.shipping import deploy, export
 from .capture.takes import record
 from .data.dataset import Dataset, Windows
@@ -53,6 +54,7 @@ __all__ = [
     "load_model",
     "read_report",
     "record",
+    "replay",
     "run",
     "run_job",
     "summarize",

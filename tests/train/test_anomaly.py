@@ -114,6 +114,16 @@ def test_classes_that_do_not_say_which_is_healthy_are_asked_about(tmp_path):
     assert {place.split("/")[-2] for place in data.train.origins["place"]} == {"idle", "running"}
 
 
+def test_a_model_that_saw_no_labels_does_not_guess_which_later_ones_are_healthy(tmp_path):
+    save(tmp_path / "first" / "idle" / "a.csv", 0)
+    for seed, name in enumerate(("idle", "loose"), 1):
+        save(tmp_path / "later" / name / "a.csv", seed)
+    expects = hil.train_model(hil.load_dataset(tmp_path / "first", options=ANOMALY)).model.expects
+    with pytest.raises(hil.InputError, match="--normal idle"):
+        load_windows(tmp_path / "later", expects)
+    assert load_windows(tmp_path / "later", expects, hil.DataOptions(normal=("idle",))).y.mean() == 0.5
+
+
 def test_the_one_class_of_the_training_data_is_the_healthy_one(tmp_path):
     rows = {"TRAIN": [(1, beats(30, 0))], "TEST": [(1, beats(9, 1)), (-1, beats(7, 2, late=True))]}
     for side, parts in rows.items():

@@ -9,31 +9,23 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from hil.data import inventory, series
 from hil.data.corpus import read_corpus
-from hil.data.formats.contents import Sheet
 from hil.data.healthy import as_anomalies, healthy_classes
-from hil.data.label import choose_label, unify_spelling
-from hil.data.load import _check_task, _trained_marks
-from hil.data.logs import aligned, read_logs
+from hil.data.load import check_task, trained_marks
 from hil.data.naming import is_column
 from hil.data.options import DataOptions, Expect
 from hil.data.rate import settle_rate
 from hil.data.recording import Corpus, Recording
-from hil.data.run_to_failure import is_run_to_failure
-from hil.data.sensors import join_sensors
 from hil.data.sound import as_heard
-from hil.data.sources import Source, list_files
+from hil.data.sources import list_files
 from hil.data.spec import Spec
 from hil.data.window import target_cap
-from hil.data.wording import class_name, counted, listed
+from hil.data.wording import counted, listed
 from hil.errors import InputError
 from hil.files import PathLike
 from hil.progress import Progress, silent
 
 NO_CLASS = -1
-_BLANK = -(2.0**100)
-"""Stands for an empty label, since rows that have one would be left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,19 +54,17 @@ class Signal:
 
 def load_signal(path: PathLike, expect: Expect, options: DataOptions, progress: Progress = silent) -> Signal:
     """Several recordings are laid end to end. Where each file is of one class, the classes take turns."""
-    spec = Spec(replace(options, hop=None), expect)
+    spec = Spec(replace(options, hop=None), expect, keeps_unlabelled=True)
     with ExitStack() as open_zips:
         files, beside = list_files(Path(path), open_zips)
-        corpus = _with_blank_labels(files, beside, spec, progress) or read_corpus(
-            files, beside, spec, progress
-        )
+        corpus = read_corpus(files, beside, spec, progress)
     rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
     if spec.finds_anomalies:
         healthy = healthy_classes(corpus.recordings, spec, training=False)
         corpus.recordings = as_anomalies(corpus.recordings, healthy)
-    _check_task(corpus, spec)
+    check_task(corpus, spec)
     recordings = _taking_turns(corpus.recordings)
-    marks = None if expect.seen is None else _trained_marks(expect, recordings)
+    marks = None if expect.seen is None else trained_marks(expect, recordings)
     recordings = as_heard(recordings, structs.replace(corpus.reading, rate=rate))
     lengths = list(map(len, recordings))
     if (files_used := len({each.source for each in recordings})) > 1 or corpus.kind == "series":
@@ -91,36 +81,6 @@ def load_signal(path: PathLike, expect: Expect, options: DataOptions, progress: 
     for topic, text in (note for note in spec.notes if note[0] not in ("Dropped", "Layout", "Targets")):
         logging.getLogger("hil").info("%s: %s.", topic, text)
     return signal
-
-
-def _with_blank_labels(
-    files: list[Source], beside: list[Source], spec: Spec, progress: Progress
-) -> Corpus | None:
-    """None unless they are logs whose label column has empty cells, which lie between the events."""
-    parts = inventory.read_files(files, beside, progress)[0]
-    sheets = [part for part in parts if isinstance(part, Sheet)]
-    if len(sheets) < len(parts) or not any(np.isnan(sheet.values).any() for sheet in sheets):
-        return None
-    if is_run_to_failure(sheets[0], spec) or series.holds_series(sheets[0], spec):
-        return None
-    sheets = aligned(join_sensors(sheets, spec))
-    label = choose_label(list(dict.fromkeys(sheet.source for sheet in sheets)), sheets, spec)
-    if not label or label not in sheets[0].names or not any(np.isnan(each[label]).any() for each in sheets):
-        return None
-    for sheet in (sheet for sheet in sheets if sheet.column(label) not in sheet.unreadable):
-        words, cells = sheet.words.get(sheet.column(label)), sheet[label]
-        cells[np.isnan(cells)] = len(words) if words else _BLANK
-        if words:
-            words.append(class_name(_BLANK))
-        else:
-            sheet.words.pop(sheet.column(label), None)
-    corpus = read_logs(sheets, label, spec)
-    spec.note("Labels", f"as with --label {label}; where it is empty, nothing happens")
-    for each in corpus.recordings:
-        each.label = None if each.label == class_name(_BLANK) else each.label
-    unify_spelling(corpus.recordings, spec.classes)
-    reading = structs.replace(corpus.reading, label=label)
-    return replace(corpus, reading=reading, files=files[0].name)
 
 
 def _taking_turns(recordings: list[Recording]) -> list[Recording]:
@@ -158,7 +118,7 @@ def _targets(recordings: list[Recording], cap: float) -> np.ndarray | None:
     if len(given) < len(recordings):
         return None
     targets = np.concatenate([np.broadcast_to(own, (length, own.shape[-1])) for own, length in given])
-    return np.where(targets == _BLANK, np.nan, np.minimum(targets, cap or np.inf)).astype(np.float32)
+    return np.minimum(targets, cap or np.inf).astype(np.float32)
 
 
 def as_signal(samples: np.ndarray, rate: float | None) -> Signal:

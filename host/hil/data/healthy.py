@@ -49,4 +49,4 @@ def train_on_healthy(split: Split, healthy: tuple[str, ...], is_own: bool, spec:
     if faulty and is_own:
         spec.note("Left out", f"{counted(len(faulty), 'training recording')} of classes that are not healthy")
     split.test += [] if is_own else faulty
-    spec.note("Healthy", listed(healthy))
+    spec.note("Healthy", listed(healthy) or "all of the training data")

@@ -77,10 +77,10 @@ def load_dataset(
 
 
 def _has_samples_of(model: Expect, corpus: Corpus) -> bool:
-    return model.seen is not None and any(marked.any() for marked in _trained_marks(model, corpus.recordings))
+    return model.seen is not None and any(marked.any() for marked in trained_marks(model, corpus.recordings))
 
 
-def _trained_marks(model: Expect, recordings: list[Recording]) -> list[np.ndarray]:
+def trained_marks(model: Expect, recordings: list[Recording]) -> list[np.ndarray]:
     assert model.seen is not None
     find = sound_trained_on if model.reading and model.reading.sound else trained_on
     return find([each.values for each in recordings], model.seen)
@@ -113,14 +113,14 @@ def _read(
     if spec.finds_anomalies:
         healthy = healthy_classes(corpus.recordings, spec, training=True)
         for each in filter(_is_unlabelled, corpus.recordings):
-            each.label, healthy = NORMAL, healthy or (NORMAL,)
+            each.label = NORMAL
     else:
         _keep_known_classes(corpus, labels, spec)
     assign_groups(corpus.recordings, spec.flags.group, any(each.is_test for each in corpus.recordings))
     file_rates = tuple(dict(spec.before.file_rates + spec.flags.file_rates).items())
     corpus.reading = structs.replace(
         corpus.reading,
-        task="anomaly" if healthy else "classification" if labels else "regression",
+        task="anomaly" if spec.finds_anomalies else "classification" if labels else "regression",
         normal=healthy,
         rate=settle_rate(corpus.recordings, spec, spec.flags.rate or lowered_rate(corpus, spec)),
         file_rates=file_rates,
@@ -157,7 +157,7 @@ def _tests(corpus: Corpus, like: Spec) -> list[Recording]:
             else "no targets"
         )
         raise InputError(f"The test data at {each.place} has {missing}. {remedy}.")
-    _check_task(corpus, like)
+    check_task(corpus, like)
     return [replace(each, is_test=True) for each in recordings]
 
 
@@ -173,7 +173,7 @@ def _labels(corpus: Corpus, spec: Spec) -> tuple[str, ...]:
         words = word_readings(list(dict.fromkeys(each.source for each in corpus.recordings)))
         offer = in_doubt(" Its names may have the classes", "--label", {k: some(v) for k, v in words.items()})
         raise UnlabelledError(f"{problem}, as it has no labels. {remedy}.{offer if words else ''}")
-    _check_task(corpus, spec)
+    check_task(corpus, spec)
     found = _classes(corpus)
     if len(found) == 1 and not spec.classes:
         raise InputError(f"{problem}, {found[0]!r}. {remedy}.")
@@ -201,7 +201,7 @@ def _keep_known_classes(corpus: Corpus, labels: tuple[str, ...], spec: Spec) -> 
         corpus.recordings = [each for each in corpus.recordings if each.label in known]
 
 
-def _check_task(corpus: Corpus, spec: Spec) -> None:
+def check_task(corpus: Corpus, spec: Spec) -> None:
     first, outputs = corpus.recordings[0], spec.model.outputs
     count = None if first.targets is None else first.targets.shape[-1]
     if (
@@ -246,7 +246,7 @@ def load_windows(
     if spec.finds_anomalies:
         healthy = healthy_classes(corpus.recordings, spec, training=False)
         corpus.recordings = as_anomalies(corpus.recordings, healthy)
-    _check_task(corpus, spec)
+    check_task(corpus, spec)
     _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
 
     recordings, sliding = usable(corpus := with_clips(corpus, spec), spec)
@@ -286,7 +286,7 @@ def _unseen(
     """What the model was not trained on. Failing that, everything, with no labels to be scored against."""
     if spec.model.seen is None:
         return recordings
-    marks = dict(zip(recordings, _trained_marks(spec.model, recordings), strict=True))
+    marks = dict(zip(recordings, trained_marks(spec.model, recordings), strict=True))
     parts = (part for each, marked in marks.items() for part in clear_parts(each, marked, not window))
     fresh = [each for each in parts if gives_a_window(each, rate, window)]
     if not fresh:

@@ -47,13 +47,13 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
     recordings = []
     for sheet, own in spans.items():
         clock, labelled = clocks[sheet], True if label is None else ~np.isnan(sheet[label])
-        values = sheet.numbers(list(map(sheet.column, channels)), labelled)
+        values = sheet.numbers(list(map(sheet.column, channels)), spec.keeps_unlabelled or labelled)
         targets = sheet.numbers([sheet.column(label)], labelled) if label and regression else None
         for start, stop in own:
             place = sheet.place(start) if stop - start < len(values) else sheet.source.name
             each = Recording(sheet.source, place, values[start:stop], rate=sheet.rate, is_test=sheet.is_test)
             each.targets = None if targets is None else targets[start:stop]
-            if label and not regression:
+            if label and not regression and not np.isnan(sheet[label][start]):
                 each.label = sheet.text((start + stop) // 2, sheet.column(label))
             each.tags = {name: sheet.text(start, sheet.column(name)) for name in tags}
             if clock and not each.rate:
@@ -78,6 +78,9 @@ def _spans(
         are_takes &= turns[sheet] <= bounds
         own = list(pairwise(sorted(bounds | turns[sheet])))
         gaps = {span: None for span in own if label and np.isnan(sheet[label][span[0]])}
+        if gaps and spec.keeps_unlabelled:
+            spec.note("No label", f"where {label} is empty, nothing happens")
+            gaps = {}
         unlabelled += [(sheet.place(start), stop - start) for start, stop in gaps]
         spans |= {sheet: [span for span in own if span not in gaps]} if len(gaps) < len(own) else {}
     if not spans:

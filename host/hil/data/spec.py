@@ -15,6 +15,8 @@ class Spec:
     model: Expect
     notes: list[tuple[str, str]] = field(default_factory=list)
     """What was made of the files, for the user."""
+    keeps_unlabelled: bool = False
+    """Whether a log's rows with an empty label stay, as recordings with none."""
 
     def __post_init__(self) -> None:
         window, length = self.flags.window, self.model.length
