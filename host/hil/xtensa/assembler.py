@@ -76,7 +76,7 @@ def cycles(items: Sequence[Item]) -> float:
 
 def _is_zero_overhead(loop: Loop) -> bool:
     """The hardware has one set of loop registers, and the end must lie within reach of the start."""
-    simple = all(isinstance(item, tuple) for item in loop.body)
+    simple = all(isinstance(item, tuple) and not isinstance(item[-1], Label) for item in loop.body)
     return simple and size(loop.body) <= _LOOP_BYTES
 
 

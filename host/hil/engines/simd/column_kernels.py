@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from hil.engines.simd import products
+from hil.engines.simd.biases import LANE_BITS, lane_images, load_lanes
 from hil.engines.simd.placed import Kernel
 from hil.engines.simd.products import Products, advancing
 from hil.engines.simd.registers import (
@@ -32,22 +33,8 @@ from hil.engines.simd.registers import (
 from hil.engines.simd.sums import LANES, Sums, row_pitch
 from hil.engines.simd.tiling import Tiling
 from hil.graph.tensor import HIGHEST, LOWEST, SUM_LIMIT
-from hil.xtensa.assembler import Line
 from hil.xtensa.isa import STACK_POINTER
 from hil.xtensa.rolling import roll
-
-_LANE_BITS = 20
-_LOAD_BIAS: list[Line] = [
-    ("ee.zero.qacc",),
-    *((f"ee.ld.qacc_{part}.ip", STREAM, LANES) for part in ("l.l.128", "l.h.32", "h.l.128", "h.h.32")),
-]
-
-
-def _lane_images(bias: np.ndarray) -> np.ndarray:
-    """`(columns, 16)` sums as the 64 bytes that `_LOAD_BIAS` reads: two halves of 20 bytes, 32 apart."""
-    bits = (bias[:, :, None] >> np.arange(_LANE_BITS) & 1).astype(np.uint8)
-    halves = np.packbits(bits.reshape(len(bias), 2, -1), axis=2, bitorder="little")
-    return np.pad(halves, ((0, 0), (0, 0), (0, 12))).reshape(len(bias), -1)
 
 
 class _ColumnKernel(Kernel, ABC):
@@ -150,9 +137,15 @@ class VectorKernel(_ColumnKernel):
         if copies:
             self.form, window = "maximum", Products({}, [], products.fetches(asm, tiling, self._advance)[0])
         elif tiling.picks is None:
-            self.form, window = "lanewise", products.pairs(asm, tiling, self._advance, _LOAD_BIAS, "qacc")
+            self.form, window = (
+                "lanewise",
+                products.pairs(asm, tiling, self._advance, load_lanes(STREAM), "qacc"),
+            )
         else:
-            self.form, window = "broadcast", products.broadcast(asm, tiling, self._advance, _LOAD_BIAS)
+            self.form, window = (
+                "broadcast",
+                products.broadcast(asm, tiling, self._advance, load_lanes(STREAM)),
+            )
 
         # The read-out saturates at both ends, so only a ReLU or a maximum needs more than that.
         clamps = sums.floor == 0 or sums.pool > 1
@@ -161,7 +154,7 @@ class VectorKernel(_ColumnKernel):
         elif clamps:
             self.data += np.full(LANES, LOWEST, np.int8).tobytes()
             asm("ee.vld.128.ip", FLOOR, STREAM, LANES)
-        asm.constant(SHIFT, min(sums.shift, _LANE_BITS - 1))
+        asm.constant(SHIFT, min(sums.shift, LANE_BITS - 1))
         result = INPUTS[0]
 
         def one_window(so_far: int) -> None:
@@ -175,7 +168,7 @@ class VectorKernel(_ColumnKernel):
             if clamps:
                 asm("ee.vmax.s8", BEST, so_far, result)
 
-        image = None if copies else _lane_images(tiling.bias)
+        image = None if copies else lane_images(tiling.bias)
         with self._columns(window, None, image) as rewind, self.each_pass():
             if sums.pool <= 2:
                 for so_far in (FLOOR, BEST)[: sums.pool]:

@@ -14,6 +14,7 @@ from hil.engines.simd.multiply_code import multiply
 from hil.engines.simd.placed import Kernel, Layer
 from hil.engines.simd.recurrent_code import recurrent, scratch_bytes
 from hil.engines.simd.spectrum_code import spectrum, spectrum_scratch_bytes
+from hil.engines.simd.strip_kernel import strip_kernels
 from hil.engines.simd.sums import LANES, Sums
 from hil.graph.ops.add import IntAdd
 from hil.graph.ops.average import IntAverage
@@ -89,6 +90,7 @@ def _summing(layer: Layer[Summing]) -> Sums:
 def _kernels(layer: Layer, sums: Sums) -> Iterator[Kernel]:
     unroll_bytes = layer.unroll_bytes
     if sums.fits_lanes and sums.target is not None:
+        yield from strip_kernels(sums, unroll_bytes)
         for each in tiling.lanewise_tilings(sums):
             yield VectorKernel(sums, each, unroll_bytes)
             if not each.shifted and sums.channels >= LANES:
