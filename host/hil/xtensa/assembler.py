@@ -10,7 +10,7 @@ from hil.xtensa.instruction_table import OPS
 from hil.xtensa.isa import STACK_POINTER, TAKEN_BRANCH_CYCLES, WORD
 
 _LOOP_BYTES = 256
-_BRANCH_BYTES = 2040
+BRANCH_BYTES = 2040
 _NOP, _SHORT_NOP = ("nop",), ("mov.n", 2, 2)
 _PADDING = {0: (), 1: (_NOP, _SHORT_NOP), 2: (_SHORT_NOP,), 3: (_NOP,)}
 """Instructions that move the address on by that much, modulo 4."""
@@ -180,7 +180,7 @@ class Assembler:
                 yield from (item.counted_in(counter), top)
                 yield from self._lower(item.body)
                 yield "addi", counter, counter, -1
-                if size(item.body) <= _BRANCH_BYTES:
+                if size(item.body) <= BRANCH_BYTES:
                     yield "bnez", counter, top
                 else:
                     yield from (("beqz", counter, end), ("j", top), end)

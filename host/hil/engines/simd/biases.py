@@ -29,15 +29,15 @@ def lane_images(bias: np.ndarray) -> np.ndarray:
 
 
 def as_products(bias: np.ndarray) -> list[np.ndarray] | None:
-    """The biases as `a * b`, `a * b + c * c` or `2 * a * b + c * c`: int8 `(2, channels)` for each product."""
+    """As `a * b`, `c * c + a * b` or `c * c + 2 * a * b`, if all fit: int8 `(2, channels)` a product."""
     for times, roots in ((1, _LEVELS[_LEVELS == 0]), (1, _LEVELS[_LEVELS <= 0]), (2, _LEVELS[_LEVELS <= 0])):
         products, left = np.divmod(bias[:, None] - roots**2, times)
         factors = _factors()[:, products.clip(-_LARGEST_PRODUCT, _LARGEST_PRODUCT) + _LARGEST_PRODUCT]
         exact = (factors.prod(axis=0, dtype=int) == products) & (left == 0)
         if exact.any(axis=1).all():
             first = exact.argmax(axis=1)
-            square = [np.int8([roots[first]] * 2)] if roots.any() else []
-            return [factors[:, np.arange(len(bias)), first]] * times + square
+            square = [np.array([roots[first]] * 2, np.int8)] if roots.any() else []
+            return square + [factors[:, np.arange(len(bias)), first]] * times
     return None
 
 

@@ -15,6 +15,8 @@ from hil.xtensa.isa import STACK_POINTER
 
 Op = TypeVar("Op", bound=IntOperator, covariant=True)
 
+_SCALED_ADDS = {1: "add.n", 2: "addx2", 4: "addx4"}
+
 
 @dataclass(frozen=True, eq=False)
 class Layer(Generic[Op]):
@@ -88,9 +90,10 @@ class Kernel:
 
     def _move(self, pointer: int, slot: int, factor: int) -> None:
         self.asm("l32i", SUM, STACK_POINTER, slot)
-        self.asm.constant(SCRATCH, factor)
-        self.asm("mull", SUM, SUM, SCRATCH)
-        self.asm("add.n", pointer, pointer, SUM)
+        if factor not in _SCALED_ADDS:
+            self.asm.constant(SCRATCH, factor)
+            self.asm("mull", SUM, SUM, SCRATCH)
+        self.asm(_SCALED_ADDS.get(factor, "add.n"), pointer, SUM, pointer)
 
     @property
     def reach(self) -> int:

@@ -5,8 +5,12 @@ The body is a circle: its last instructions load what its first ones need.
 """
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import lru_cache
+from itertools import pairwise, takewhile
 from typing import NamedTuple
+
+import numpy as np
 
 from hil.engines.simd.products import advancing
 from hil.engines.simd.registers import SCRATCH, SOURCE, STREAM, TARGET
@@ -17,7 +21,7 @@ BROADCAST, LANEWISE = "ee.vsmulas.s8.qacc.ld.incp", "ee.vmulas.s8.qacc"
 CLEAR, READ_OUT, FUNNEL = "ee.zero.qacc", "ee.srcmb.s8.qacc", "ee.src.q.qup"
 LOAD, STORE = "ee.vld.128.ip", "ee.vst.128.ip"
 
-_REGISTERS = 8
+_REGISTERS, _MOST_HELD = 8, 6
 _TICKS = 3
 """For each step: the plain loads before it, its reading, and its writing."""
 
@@ -30,6 +34,10 @@ class Value(NamedTuple):
     """Its offset from the pointer. Through `STREAM`, its number among the constants."""
     use: int = 0
     """Tells apart the times that it is loaded."""
+
+
+ZEROS = Value(STREAM, 0)
+"""The first constant."""
 
 
 class Step(NamedTuple):
@@ -49,6 +57,8 @@ class Schedule(NamedTuple):
     """The register, pointer and offset of each load that has to come before the first pass."""
     starts: dict[int, int]
     """The offset at which each pointer has to start."""
+    furthest: int
+    """The last offset that it reads through `SOURCE`, which may be for a pass that never comes."""
     lines: list[Line]
 
 
@@ -59,25 +69,55 @@ class _Access(NamedTuple):
     place: int = 0
 
 
+class _Opening(Enum):
+    """What the last two broadcasts of a window load for the next."""
+
+    IN_ORDER = auto()
+    CROSSED = auto()
+    """The second weights before the first, so that an odd number of them fits two registers."""
+    INPUTS = auto()
+    """The first inputs for the first weights, whose own load can then move the pointer back."""
+
+
 @lru_cache(maxsize=64)
 def schedule(steps: tuple[Step, ...], source_step: int, target_step: int) -> Schedule | None:
-    """The fastest of a few, each of which keeps another number of constants in registers."""
-    streaming = {step.sources[0].place for step in steps if step.name == BROADCAST}
-    # What clamps comes first, and then the biases. Broadcasts have to load something, so they keep nothing.
-    users = sorted((step for step in steps if step.name != BROADCAST), key=lambda step: step.name == LANEWISE)
-    constants = dict.fromkeys(each.place for step in users for each in step.sources if each.pointer == STREAM)
-    keepable = [place for place in constants if place not in streaming][: _REGISTERS - 2]
+    """The fastest of a few tries, if any finds the registers. A pass moves the pointers by these steps."""
     onward = {SOURCE: source_step, TARGET: target_step, STREAM: 0}
-    found = (
-        _Circle(steps, keepable[:count], crossed).schedule(onward)
-        for count in reversed(range(len(keepable) + 1)[-4:])
-        for crossed in (False, True)[: 1 + bool(streaming)]
+    broadcasts = any(step.name == BROADCAST for step in steps)
+    tries = (
+        _Circle(variant, held, opening).schedule(onward)
+        for variant in dict.fromkeys([steps, _with_fresh_zeros(steps)])
+        for held in _holdings(variant)
+        for opening in (_Opening if broadcasts else [_Opening.IN_ORDER])
     )
-    return min(filter(None, found), key=lambda each: cycles(each.lines), default=None)
+    return min(filter(None, tries), key=lambda each: cycles(each.lines), default=None)
+
+
+def _holdings(steps: tuple[Step, ...]) -> list[list[int]]:
+    """Which constants might stay in registers: the zeros first, then the biases, then any weights.
+
+    Broadcasts have to load something, so their weights never stay.
+    """
+    users = sorted((step for step in steps if step.name != BROADCAST), key=lambda step: step.name == LANEWISE)
+    places = [*dict.fromkeys(each.place for step in users for each in step.sources if each.pointer == STREAM)]
+    return [places[:count] for count in range(min(len(places), _MOST_HELD), -1, -1)]
+
+
+def _with_fresh_zeros(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """Make `ZEROS` where a read-out has to wait anyway, which frees their register in between."""
+    result: list[Step] = []
+    for index, step in enumerate(steps):
+        if ZEROS in step.sources:
+            zeros = Value(None, -1, index)
+            place = max(at for at, each in enumerate(result) if each.name == READ_OUT)
+            result.insert(place, Step("ee.zero.q", zeros))
+            step = step._replace(sources=tuple(zeros if each == ZEROS else each for each in step.sources))
+        result.append(step)
+    return tuple(result)
 
 
 class _Circle:
-    def __init__(self, steps: tuple[Step, ...], held: list[int], crossed: bool) -> None:
+    def __init__(self, steps: tuple[Step, ...], held: list[int], opening: _Opening) -> None:
         self.steps, self.held = steps, held
         self.period = _TICKS * len(steps)
         self.lives: dict[Value, list[int]] = {}
@@ -89,53 +129,63 @@ class _Circle:
             if step.result:
                 self.lives[step.result] = [_TICKS * index + 1 + (step.name != FUNNEL)] * 2
         self.carried: dict[int, Value] = {}
-        self._load_by_broadcasts(crossed)
+        self._load_by_broadcasts(opening)
         self._load_for_free()
 
     def _is_held(self, value: Value) -> bool:
         return value.pointer == STREAM and value.place in self.held
 
     def _just_before(self, index: int) -> int:
-        """The last tick for a load that this step won't wait for, and that leaves the lanes' loads in a row."""
+        """The last tick for a load that this step won't wait for. The image's loads stay in a row."""
         index -= 1
         while self.steps[index].name.startswith("ee.ld.qacc"):
             index -= 1
         return _TICKS * index
 
-    def _load_by_broadcasts(self, crossed: bool) -> None:
-        """Each loads the weights of the next but one. An odd number fits two registers only if `crossed`."""
+    def _load_by_broadcasts(self, opening: _Opening) -> None:
+        """Each loads the weights of the next but one."""
         slots = [index for index, step in enumerate(self.steps) if step.name == BROADCAST]
-        takers = list(range(len(slots)))
-        for place in range(len(slots) - 1 if crossed else 0):
-            if slots[place] - 1 != slots[place - 1] and slots[place] + 1 == slots[place + 1]:
-                takers[place : place + 2] = place + 1, place
-        for place, taker in enumerate(takers):
+        values = [self.steps[index].sources[0] for index in slots]
+        for place, index in enumerate(slots[:-1]):
+            if index - 1 != slots[place - 1] and index + 1 == slots[place + 1]:
+                inputs = self.steps[index].sources[1]
+                if opening is _Opening.CROSSED:
+                    values[place : place + 2] = values[place + 1], values[place]
+                elif opening is _Opening.INPUTS and self.lives[inputs][0] == self._just_before(index):
+                    values[place] = inputs
+        for place, value in enumerate(values):
             laps, slot = divmod(place - min(2, len(slots)), len(slots))
-            value = self.carried[slots[slot]] = self.steps[slots[taker]].sources[0]
+            self.carried[slots[slot]] = value
             self.lives[value][0] = _TICKS * slots[slot] + 2 + laps * self.period
 
     def _load_for_free(self) -> None:
         """Move each other load back to the nearest free ride, if there is a register for that long."""
-        busy = [len(self.held)] * self.period
+        busy = np.full(self.period, len(self.held))
         for first, last in self.lives.values():
-            for tick in range(first, last + 1):
-                busy[tick] += 1
-        taken, placed = set(), set(self.carried.values())
-        for value, life in self.lives.items():
-            if value.pointer not in (SOURCE, STREAM) or value in placed:
-                continue
-            for tick in range(life[0], life[1] - self.period, -1):
-                if tick < life[0] and busy[tick] >= _REGISTERS:
-                    break
-                index, moment = divmod(tick % self.period, _TICKS)
-                if index not in taken and (self.steps[index].name, moment) in ((LANEWISE, 1), (READ_OUT, 0)):
-                    for earlier in range(tick, life[0]):
-                        busy[earlier] += 1
-                    life[0] = tick
-                    taken.add(index)
-                    if moment:
-                        self.carried[index] = value
-                    break
+            busy[np.arange(first, last + 1) % self.period] += 1
+        rides = {_TICKS * index + 1 for index, step in enumerate(self.steps) if step.name == LANEWISE}
+        rides |= {_TICKS * index for index in _idle_before([step.name for step in self.steps])}
+        carried = set(self.carried.values())
+        waiting = [value for value in self.lives if value.pointer and value not in carried]
+        while waiting:
+            life = self.lives[value := waiting.pop(0)]
+            # What the pass before stores can't be loaded there.
+            earliest = 0 if value.pointer == TARGET else life[1] - self.period + 1
+            ticks = takewhile(lambda tick: busy[tick] < _REGISTERS, range(life[0] - 1, earliest - 1, -1))
+            ride = next((tick for tick in (life[0], *ticks) if tick % self.period in rides), None)
+            if ride is None and life[0] + 1 in rides:
+                # The step just before can carry it, if another load stays between the two.
+                spacer = next((each for each in waiting if self.lives[each][0] == life[0] + _TICKS), None)
+                if spacer:
+                    waiting.remove(spacer)
+                    busy[life[0]] -= 1
+                    ride = life[0] + 1
+            if ride is not None:
+                busy[np.arange(ride, life[0])] += 1
+                life[0] = ride
+                rides.remove(ride % self.period)
+                if ride % _TICKS:
+                    self.carried[ride % self.period // _TICKS] = value
 
     def _registers(self) -> dict[Value, int] | None:
         """In order of birth, each value takes the free register that is needed again the soonest."""
@@ -175,7 +225,8 @@ class _Circle:
         starts = {each.pointer: each.place for each in reversed(accesses) if each.pointer}
         lines = _with_moves(accesses, {pointer: place + onward[pointer] for pointer, place in starts.items()})
         held = {_REGISTERS - 1 - index: place for index, place in enumerate(self.held)}
-        return Schedule(held, streamed, early, starts, lines)
+        furthest = max(each.place for each in accesses if each.pointer == SOURCE)
+        return Schedule(held, streamed, early, starts, furthest, lines)
 
     def _accesses(self, registers: dict[Value, int], onward: dict[int, int]) -> Iterator[_Access]:
         def register(value: Value) -> int:
@@ -203,6 +254,15 @@ class _Circle:
                 yield _Access((step.name, *vectors, *step.others))
 
 
+def _idle_before(names: list[str]) -> set[int]:
+    """Where something has to come between two instructions on the lanes, as in Espressif's kernels."""
+    return {
+        index
+        for index, (one, following) in enumerate(pairwise(names), 1)
+        if ("mulas" in one and following == READ_OUT) or (one, following) == (READ_OUT, CLEAR)
+    }
+
+
 def _laid_out(loads: list[_Access]) -> list[int]:
     """In the order of their loading. If a load can move the pointer back by itself, it is the last."""
     order = list(dict.fromkeys(each.place for each in loads))
@@ -220,9 +280,9 @@ def _with_moves(accesses: list[_Access], ends: dict[int, int]) -> list[Line]:
             moves[index], following[pointer] = following[pointer] - place, place
     lines: list[Line] = []
     waiting: dict[int, list[Line]] = {}
+    idle = _idle_before([each.line[0] for each in accesses])
     for index, (line, pointer, _) in enumerate(accesses):
-        last = lines[-1][0] if lines else ""
-        if (line[0] == READ_OUT and "mulas" in last) or (line[0] == CLEAR and last == READ_OUT):
+        if index in idle:
             lines += waiting.pop(next(iter(waiting))) if waiting else [("nop",)]
         if not pointer:
             lines.append(line)

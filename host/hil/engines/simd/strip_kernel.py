@@ -18,7 +18,7 @@ from hil.engines.simd.scheduling import LOAD, Schedule, schedule
 from hil.engines.simd.strip_steps import IMAGE, LEAVE, ROWS_LEFT, Pass
 from hil.engines.simd.strips import cuttings
 from hil.engines.simd.sums import LANES, Sums, row_pitch
-from hil.xtensa.assembler import Label, Loop
+from hil.xtensa.assembler import BRANCH_BYTES, Label, Loop, size
 from hil.xtensa.isa import STACK_POINTER
 
 _MOST_ROWS_A_PASS = 4
@@ -76,7 +76,8 @@ def _runs(sums: Sums, passes: list[Pass], rows: _Rows) -> list[tuple[Schedule, l
         else:
             return None
     moves = rows.a_pass * sums.step, rows.vectors * rows.vector_bytes
-    scheduled = [(code, run) for run in runs if (code := schedule(tuple(run[0].steps), *moves))]
+    codes = ((schedule(tuple(run[0].steps), *moves), run) for run in runs)
+    scheduled = [(code, run) for code, run in codes if code and size(code.lines) <= BRANCH_BYTES]
     return scheduled if len(scheduled) == len(runs) else None
 
 
@@ -106,22 +107,9 @@ class StripKernel(Kernel):
         self.asm.constant(SHIFT, min(sums.shift, LANE_BITS - 1))
         for code, run in runs:
             self._emit(code, run)
-        # The last pass loads ahead for one that never comes.
         travel = (self._passes - 1) * rows.a_pass * sums.step
-        self._reach = (
-            travel
-            + LANES
-            + max(
-                each.origin
-                + max(
-                    [
-                        each.furthest,
-                        *(rows.a_pass * sums.step + at for _, by, at in code.early if by == SOURCE),
-                    ]
-                )
-                for code, run in runs
-                for each in run
-            )
+        self._reach = travel + max(
+            max(each.origin for each in run) + code.furthest + LANES for code, run in runs
         )
 
     @property

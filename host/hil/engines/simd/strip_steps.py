@@ -7,13 +7,26 @@ import numpy as np
 
 from hil.engines.simd.biases import load_lanes
 from hil.engines.simd.registers import BEST_SUM, SHIFT, SOURCE, STREAM, SUM, TARGET
-from hil.engines.simd.scheduling import BROADCAST, CLEAR, FUNNEL, LANEWISE, READ_OUT, STORE, Step, Value
+from hil.engines.simd.scheduling import (
+    BROADCAST,
+    CLEAR,
+    FUNNEL,
+    LANEWISE,
+    READ_OUT,
+    STORE,
+    ZEROS,
+    Step,
+    Value,
+)
 from hil.engines.simd.strips import Strip
 from hil.engines.simd.sums import LANES, Sums
 
 IMAGE, ROWS_LEFT = SUM, BEST_SUM
 LEAVE = ("bltz", ROWS_LEFT)
 """Ends a pass that has only some of its rows. The kernel adds where to."""
+
+
+_CLAMP = -2
 
 
 class Pass:
@@ -25,7 +38,7 @@ class Pass:
         """`step` is the bytes from the inputs of one output vector to those of the next."""
         self.sums, self.strip, self.biases, self.lanewise = sums, strip, biases, lanewise
         self.steps: list[Step] = []
-        self.constants: dict[tuple[bytes, int], int] = {}
+        self.constants: dict[tuple[bytes, int], int] = {(bytes(LANES), _CLAMP): ZEROS.place}
         self._numbers = count()
         self._lanes = np.flatnonzero(strip.channels >= 0)
         offsets = strip.starts[self._lanes, None] + sums.taps
@@ -39,11 +52,6 @@ class Pass:
         """What the funnel has to be set to."""
         return self.turn % LANES if self.lanewise else self.strip.join.skew
 
-    @property
-    def furthest(self) -> int:
-        """The offset of the last input vector."""
-        return max(each.place for step in self.steps for each in step.sources if each.pointer == SOURCE)
-
     def suits(self, most: int) -> bool:
         """Whether this way to multiply may pay, and takes at most so many times for an output vector."""
         if self.lanewise and (self.turn == 1 or self.strip.join.skew):
@@ -52,7 +60,7 @@ class Pass:
 
     def add_vector(self, source: int, target: int) -> None:
         """Compute an output vector, at these offsets from the pass's first."""
-        floor = [self._constant(np.zeros(LANES))] if self.sums.floor == 0 else []
+        floor = [ZEROS] if self.sums.floor == 0 else []
         if self.strip.shuffles:
             halves = tuple(self._largest([], source, windows) for windows in self.strip.windows)
             self.steps += [Step(name, None, halves) for name in self.strip.shuffles]
@@ -88,17 +96,19 @@ class Pass:
         else:
             self.steps.append(Step(CLEAR))
             for pair in self.biases:
-                factors = (self._constant(self.strip.gather(factor), use) for factor in pair)
-                self.steps.append(Step(LANEWISE, None, tuple(factors)))
+                both = (self._constant(self.strip.gather(factor), use) for factor in pair)
+                self.steps.append(Step(LANEWISE, None, tuple(both)))
         keys, places = np.unique(self._keys(start), return_inverse=True)
         weights = np.zeros((len(keys), LANES), np.int8)
         channels = self.strip.channels[self._lanes]
         weights[places.reshape(self._offsets.shape), self._lanes[:, None]] = self.sums.weights[channels]
-        vector, rotated, turned = None, Value(None, -1), 0
+        inputs = rotated = Value(None, -1)
+        turned = 0
         for index, key in enumerate(keys.tolist()):
             within = key % LANES
-            if (inputs := Value(SOURCE, key - within, use)) != vector:
-                vector, rotated, turned = inputs, inputs, 0
+            if inputs[:2] != (SOURCE, key - within):
+                inputs = rotated = Value(SOURCE, key - within, use)
+                turned = 0
             if self.lanewise:
                 for _ in range(turned, within, self.turn):
                     rotated = self._compute(FUNNEL, rotated, rotated)

@@ -31,6 +31,9 @@ class Join(NamedTuple):
     last: bool = False
 
 
+_NO_JOIN = Join()
+
+
 @dataclass(frozen=True, eq=False)
 class Strip:
     channels: np.ndarray
@@ -38,11 +41,11 @@ class Strip:
     starts: np.ndarray
     """Where in the arena each lane's first window starts."""
     windows: list[list[int]]
-    """The offsets of the windows that are pooled. Two such lists make one output vector through `shuffles`."""
+    """The offsets of the windows that are pooled. Two such lists make one vector through `shuffles`."""
     target: int = 0
     """The offset of its output vector in a row."""
     shuffles: tuple[str, ...] = ()
-    join: Join = Join()
+    join: Join = _NO_JOIN
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Index by channel, with zeros for idle lanes."""
@@ -95,7 +98,7 @@ def _of_channels(sums: Sums, start: int, stop: int) -> Strip:
         lanes[room:] += LANES - width
     channels = np.full(LANES, -1)
     channels[lanes] = np.arange(start, stop)
-    join = Join(room if last else min(room, width), width > room, last) if room else Join()
+    join = Join(room if last else min(room, width), width > room, last) if room else _NO_JOIN
     return Strip(channels, sums.starts[channels], [_phases(sums, 1)], start & -LANES, join=join)
 
 

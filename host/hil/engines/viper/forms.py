@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from hil.engines.viper import channelwise
 from hil.engines.viper.baked import MAX_STAGED_TAPS, baked, baked_pairs
 from hil.engines.viper.choose import CODE_BUDGET
+from hil.engines.viper.chunked import chunked
 from hil.engines.viper.distance_kernel import distance
 from hil.engines.viper.move_kernel import moves
 from hil.engines.viper.multiply_kernel import multiply
@@ -36,15 +37,17 @@ def _convolutions(site: Site[IntConv]) -> Iterator[Kernel]:
     op = site.op
     steps, outputs = site.target.length * op.pool, site.target.channels // op.groups
     taps = op.weight[0].size
-    all_lanes: list[Lanes] = ["one", "steps", "channels"]
+    all_lanes: list[Lanes] = ["one", "steps", "channels", "bytes"]
     for lanes in all_lanes:
-        if (lanes == "steps" and steps == 1) or (lanes == "channels" and outputs == 1):
+        if (lanes == "steps" and steps == 1) or (lanes in ("channels", "bytes") and outputs == 1):
             continue
         # Equal blocks, each at most a half, a quarter, ... of the largest.
         counts = {-(-outputs // (MAX_BLOCK[lanes] >> halvings)) for halvings in range(6)}
         for block in sorted({-(-outputs // count) for count in counts}):
             if steps == 1 or block <= _SMALL_BLOCK or block_table_bytes(taps, lanes, block) <= _CACHED_BYTES:
                 yield tabled(site, lanes, block)
+    if steps > 1:
+        yield from chunked(site)
     if steps > 1 and taps <= channelwise.MAX_LOCAL_TAPS:
         yield channelwise.weights_in_locals(site)
     if op.weight.size * _LEAST_BAKED_BYTES_A_WEIGHT <= CODE_BUDGET:

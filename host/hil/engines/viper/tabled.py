@@ -3,9 +3,11 @@
 A table row holds one tap's weights for the block, each plus the row's largest magnitude so that it is
 unsigned, and then that magnitude. The running sum of `input * magnitude` undoes the offset. It also bounds
 every sum in the block, so it says when 16-bit lanes have to be emptied. With signed inputs the lanes start
-half full, and the bound is a second sum, over the inputs' own magnitudes.
+half full, the offset is undone before they are parted, and the bound is a sum over the inputs' magnitudes.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -15,46 +17,64 @@ from hil.engines.viper.source import WORD_OFFSET, Source, plus, words
 from hil.graph.ops.conv import IntConv
 from hil.passes.arena import aligned
 
-Lanes = Literal["one", "steps", "channels"]
-"""What a word holds: one sum, one channel at two steps, or two channels at one step."""
+Lanes = Literal["one", "steps", "channels", "bytes"]
+"""What a word holds: one sum, one channel at two steps, or two channels at one step. With `bytes` it is the
+last, but a word of the table has the weights of two such sums."""
 
-MAX_BLOCK: dict[Lanes, int] = {"one": 128, "steps": 64, "channels": 128}
+MAX_BLOCK: dict[Lanes, int] = {"one": 128, "steps": 64, "channels": 128, "bytes": 128}
 """A sum takes up to three locals, and on Xtensa the 257th stack slot silently aliases the first."""
 
-_FORMS = {"one": "table", "steps": "table, 2 steps", "channels": "table, 2 channels"}
+_FORMS = {
+    "one": "table",
+    "steps": "table, 2 steps",
+    "channels": "table, 2 channels",
+    "bytes": "table, 4 channels",
+}
+_WEIGHTS_A_WORD = {"channels": 2, "bytes": 4}
+_EVEN_BYTES = 0x00FF00FF
 
 
 def tabled(site: Site[IntConv], lanes: Lanes, block: int) -> Kernel:
-    groups = site.op.groups
-    code = site.start("ptr32" if lanes == "channels" else "ptr8")
+    code = site.start("ptr32" if lanes in _WEIGHTS_A_WORD else "ptr8")
     sweep = Sweep(code, site, 2 if lanes == "steps" else 1)
     writer = _BlockWriter(code, site, sweep, lanes, block)
-    inputs, outputs = site.source.channels // groups, site.target.channels // groups
-
     if lanes != "one":
         # The top bit of each half. As one literal it would be too large for viper.
-        code.add(
-            "half = 0x20002000", "half <<= 2", "full = int(uint(half) >> 1)" if site.zero else "full = half"
-        )
+        code.add("half = 0x20002000", "half <<= 2")
+    with each_block(sweep, block, block_table_bytes(writer.taps, lanes, block)):
+        writer.write()
+
+    weights, bias = unsigned_weights(site)
+    if writer.signed:
+        bias = site.op.bias
+    table = b"".join(writer.table(weights[each], bias[each]) for each in blocks(site, block))
+    return Kernel(_FORMS[lanes], [code], table, skips_zeros=True)
+
+
+def blocks(site: Site[IntConv], block: int) -> list[slice]:
+    """The channels of each block. A group's last one steps back, so that it is as wide as the others."""
+    outputs = site.target.channels // site.op.groups
+    starts = (
+        first + min(start, outputs - block)
+        for first in range(0, site.target.channels, outputs)
+        for start in range(0, outputs, block)
+    )
+    return [slice(start, start + block) for start in starts]
+
+
+@contextmanager
+def each_block(sweep: Sweep, block: int, table_bytes: int) -> Iterator[None]:
+    """Visit every window with each of the `blocks`, with `p` at its table."""
+    code, site, groups = sweep.code, sweep.site, sweep.site.op.groups
+    inputs, outputs = site.source.channels // groups, site.target.channels // groups
     # A block visits every window before the next block starts, so that its table can stay in the cache.
     with code.loop("groups", groups, source=inputs, target=outputs):
         code.add("column = target")
         with code.loop("channels", outputs, block, column=site.output.item_bytes):
             with sweep.windows(target="column", width=block):
                 code.point("table")
-                writer.write()
-            code.advance("table", block_table_bytes(writer.taps, lanes, block))
-
-    weights, bias = unsigned_weights(site)
-    if writer.signed:
-        bias = site.op.bias
-    starts = [
-        group * outputs + min(start, outputs - block)
-        for group in range(groups)
-        for start in range(0, outputs, block)
-    ]
-    table = b"".join(writer.table(weights[at : at + block], bias[at : at + block]) for at in starts)
-    return Kernel(_FORMS[lanes], [code], table, skips_zeros=True)
+                yield
+            code.advance("table", table_bytes)
 
 
 def block_table_bytes(taps: int, lanes: Lanes, block: int) -> int:
@@ -62,7 +82,9 @@ def block_table_bytes(taps: int, lanes: Lanes, block: int) -> int:
 
 
 def _row_bytes(lanes: Lanes, block: int) -> int:
-    return 4 * (-(-block // 2) + 1) if lanes == "channels" else block + 1
+    if lanes == "channels":
+        return aligned(2 * block, 4) + 4
+    return aligned(block + 1, 4) if lanes == "bytes" else block + 1
 
 
 class _BlockWriter:
@@ -73,19 +95,27 @@ class _BlockWriter:
         self.weights = unsigned_weights(site)[0]
         self.signed = bool(site.zero) and lanes != "one"
         self.taps = self.weights.shape[1]
-        self.sums = range(-(-block // 2) if lanes == "channels" else block)
+        self.sums = range(-(-block // 2) if lanes in _WEIGHTS_A_WORD else block)
         self.row_bytes = _row_bytes(lanes, block)
 
     def table(self, weights: np.ndarray, bias: np.ndarray) -> bytes:
         magnitude = np.abs(weights).max(axis=0)
-        rows = (weights + magnitude).T
-        if self.lanes == "channels":
-            rows = np.pad(rows, ((0, 0), (0, self.block % 2)))
-            rows = rows[:, ::2] | rows[:, 1::2] << 16
-        data = (
-            np.column_stack([rows, magnitude]).astype("<u4" if self.lanes == "channels" else "u1").tobytes()
+        item = "<u2" if self.lanes == "channels" else "u1"
+        rows = np.zeros((self.taps, self.row_bytes), np.uint8).view(item)
+        places = np.arange(self.block)
+        if self.lanes == "bytes":
+            # A sum's two channels lie in the even bytes of a word, or in the odd ones.
+            places = places & -4 | places >> 1 & 1 | places << 1 & 2
+        rows[:, places] = (weights + magnitude).T
+        rows[:, -2 if self.lanes == "channels" else -1] = magnitude
+        return words(bias) + rows.tobytes().ljust(aligned(rows.nbytes, 4), b"\0")
+
+    def _factor(self, index: int) -> str:
+        if self.lanes != "bytes":
+            return f"p[{index}]"
+        return (
+            f"((p[{index // 2}] >> 8) & {_EVEN_BYTES})" if index % 2 else f"(p[{index // 2}] & {_EVEN_BYTES})"
         )
-        return words(bias) + data.ljust(aligned(len(data), 4), b"\0")
 
     def write(self) -> None:
         code, totals = self.code, self._totals()
@@ -107,7 +137,7 @@ class _BlockWriter:
                     "bound = 0", *(f"sum{index} = {'half' if self.signed else 0}" for index in self.sums)
                 )
                 if self.signed:
-                    code.add(f"offset = {'half' if self.lanes == 'steps' else 32768}")
+                    code.add("offset = 0")
                 self._add_taps(self.taps / rounds)
                 self._empty_lanes()
                 with code.block("if uint(p) == end:", 1 / rounds):
@@ -121,7 +151,7 @@ class _BlockWriter:
         channels = range(self.block)
         if self.lanes == "steps":
             return [[(f"low{index}", "low_excess"), (f"high{index}", "high_excess")] for index in channels]
-        if self.lanes == "channels":
+        if self.lanes != "one":
             return [[(f"{('low', 'high')[index % 2]}{index // 2}", "excess")] for index in channels]
         return [[(f"sum{index}", "excess")] for index in channels]
 
@@ -133,7 +163,8 @@ class _BlockWriter:
         return self.site.tap_step - self._run() if self.site.sliding.size > 1 else 0
 
     def _add_taps(self, expected: float) -> None:
-        code, magnitude = self.code, f"p[{len(self.sums)}]"
+        code = self.code
+        magnitude = code.at("ptr8", self.row_bytes - 1) if self.lanes == "bytes" else f"p[{len(self.sums)}]"
         with code.block("while uint(p) ^ end:", expected):
             if self.lanes == "steps":
                 code.add("a = tap", f"a = (ptr8(a)[{self.sweep.lane_gap}] * 65536) | ptr8(a)[0]")
@@ -144,7 +175,7 @@ class _BlockWriter:
                     code.add(f"excess = {magnitude} * a + excess")
                 else:
                     self._spend(magnitude)
-                code.add(*(f"sum{index} = p[{index}] * a + sum{index}" for index in self.sums))
+                code.add(*(f"sum{index} = {self._factor(index)} * a + sum{index}" for index in self.sums))
             code.advance("p", self.row_bytes)
             code.add("tap += 1")
             if gap := self._gap():
@@ -170,7 +201,7 @@ class _BlockWriter:
         level = f"(((((a >> 7) & {one}) + {self._in_lanes(127)}) ^ a) + {one})"
         product = f"{level} * {magnitude}" if self.signed else f"{magnitude} * a"
         code.add(f"next_bound = {product} + bound")
-        with code.block("if next_bound & full:", 0):
+        with code.block("if next_bound & half:", 0):
             code.add("break")
         code.add("bound = next_bound")
         if self.signed:
@@ -178,11 +209,14 @@ class _BlockWriter:
 
     def _empty_lanes(self) -> None:
         code = self.code
+        if self.signed and self.lanes != "steps":
+            code.add("offset *= 65537")
         for index in self.sums:
-            code.add(f"a = sum{index}", f"low{index} = (a & 65535) + low{index}")
+            code.add(f"a = sum{index}" + " - offset" * self.signed, f"low{index} = (a & 65535) + low{index}")
             if self.lanes == "steps" or 2 * index + 1 < self.block:
                 code.add(f"high{index} = int(uint(a) >> 16) + high{index}")
-        code.add(f"a = {'offset' if self.signed else 'bound'}")
+        start = "half" if self.lanes == "steps" else 32768
+        code.add(f"a = {start if self.signed else 'bound'}")
         if self.lanes == "steps":
             code.add(
                 "low_excess = (a & 65535) + low_excess", "high_excess = int(uint(a) >> 16) + high_excess"
