@@ -7,7 +7,7 @@ The body is a circle: its last instructions load what its first ones need.
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import pairwise, product, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -85,10 +85,12 @@ def schedule(steps: tuple[Step, ...], source_step: int, target_step: int) -> Sch
     onward = {SOURCE: source_step, TARGET: target_step, STREAM: 0}
     broadcasts = any(step.name == BROADCAST for step in steps)
     tries = (
-        _Circle(variant, held, opening).schedule(onward)
+        _Circle(variant, held, *tactics).schedule(onward)
         for variant in dict.fromkeys([steps, _with_fresh_zeros(steps)])
         for held in _holdings(variant)
-        for opening in (_Opening if broadcasts else [_Opening.IN_ORDER])
+        for tactics in (
+            product(_Opening, [False]) if broadcasts else product([_Opening.IN_ORDER], [False, True])
+        )
     )
     return min(filter(None, tries), key=lambda each: cycles(each.lines), default=None)
 
@@ -117,7 +119,9 @@ def _with_fresh_zeros(steps: tuple[Step, ...]) -> tuple[Step, ...]:
 
 
 class _Circle:
-    def __init__(self, steps: tuple[Step, ...], held: list[int], opening: _Opening) -> None:
+    def __init__(
+        self, steps: tuple[Step, ...], held: list[int], opening: _Opening, weights_first: bool
+    ) -> None:
         self.steps, self.held = steps, held
         self.period = _TICKS * len(steps)
         self.lives: dict[Value, list[int]] = {}
@@ -130,7 +134,7 @@ class _Circle:
                 self.lives[step.result] = [_TICKS * index + 1 + (step.name != FUNNEL)] * 2
         self.carried: dict[int, Value] = {}
         self._load_by_broadcasts(opening)
-        self._load_for_free()
+        self._load_for_free(weights_first)
 
     def _is_held(self, value: Value) -> bool:
         return value.pointer == STREAM and value.place in self.held
@@ -158,7 +162,7 @@ class _Circle:
             self.carried[slots[slot]] = value
             self.lives[value][0] = _TICKS * slots[slot] + 2 + laps * self.period
 
-    def _load_for_free(self) -> None:
+    def _load_for_free(self, weights_first: bool) -> None:
         """Move each other load back to the nearest free ride, if there is a register for that long."""
         busy = np.full(self.period, len(self.held))
         for first, last in self.lives.values():
@@ -167,6 +171,8 @@ class _Circle:
         rides |= {_TICKS * index for index in _idle_before([step.name for step in self.steps])}
         carried = set(self.carried.values())
         waiting = [value for value in self.lives if value.pointer and value not in carried]
+        if weights_first:
+            waiting.sort(key=lambda value: value.pointer != STREAM)
         while waiting:
             life = self.lives[value := waiting.pop(0)]
             # What the pass before stores can't be loaded there.
