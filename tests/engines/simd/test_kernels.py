@@ -36,15 +36,17 @@ from support.shapes import SHAPES
 pytestmark = pytest.mark.slow
 
 CYCLES_PER_MAC = {
-    "rul": 0.09,
-    "pointwise": 0.09,
-    "imu": 0.09,
-    "stream": 0.09,
-    "vibration": 0.09,
-    "cnn1d": 0.12,
-    "strided": 0.12,
-    "separable": 0.14,
+    "rul": 0.073,
+    "pointwise": 0.085,
+    "imu": 0.076,
+    "stream": 0.077,
+    "vibration": 0.081,
+    "cnn1d": 0.103,
+    "strided": 0.108,
+    "separable": 0.1,
 }
+LAYER_CYCLES = {"1 filter": 1670, "3 filters": 3350, "3 groups of 11": 15_635, "depthwise 3, strided": 4589}
+"""For the shapes that use the fewest lanes, without the call."""
 
 
 def assert_exact(model, windows=None):
@@ -79,6 +81,12 @@ def test_other_shapes_are_exact_and_within_the_budgets(name):
     graph, program = model.quantized, assert_exact(model, hard_levels(model, count=1)[1:2])
     assert program.kernels.plan.size <= 2 * largest_layer(graph) + 4096
     assert program.code_bytes < 16_000
+
+
+@pytest.mark.parametrize("name", LAYER_CYCLES)
+def test_the_slowest_shapes_are_within_their_cycles(name):
+    cost = estimate(build_program(load_model(SHAPES[name]), "simd"))
+    assert cost.cycles - cost.call_cycles <= LAYER_CYCLES[name]
 
 
 @settings(max_examples=30)

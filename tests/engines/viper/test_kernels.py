@@ -28,12 +28,21 @@ from support.graphs import (
     seeds,
     with_int_ops,
 )
+from support.viper_shapes import VIPER_SHAPES
 
 pytestmark = pytest.mark.slow
 
 WIDE = CNN1DConfig(
     signal_length=6, in_channels=37, filters=[131, 9], paddings=[1, 1], pool_size=[1, 2], fc_units=0
 )
+
+LANED_FORMS = [
+    "table, 2 steps",
+    "table, 2 channels",
+    "table, 4 channels",
+    "table, in chunks",
+    "baked, 2 steps",
+]
 
 WHOLE_LAYERS = {
     "cnn1d": 236_712,
@@ -84,7 +93,7 @@ def test_any_choice_of_forms_is_exact(sim, model, seed):
         assert_exact(Emu(), model)
 
 
-@pytest.mark.parametrize("form", ["table", "table, 2 steps", "table, 2 channels", "baked, 2 steps", "locals"])
+@pytest.mark.parametrize("form", [*LANED_FORMS, "table", "locals"])
 @pytest.mark.parametrize("signs", [(127,), (-127,), (127, -127)])
 def test_lanes_hold_the_largest_weights_on_the_largest_inputs(sim, monkeypatch, form, signs):
     model, rng = load_model(WIDE), np.random.default_rng(0)
@@ -123,6 +132,29 @@ def test_modelled_cost_and_memory_are_within_their_limits(name):
     assert cost.instructions <= 1.1 * WHOLE_LAYERS[name]
     assert cost.code_bytes < 100_000
     assert cost.arena_bytes <= 2 * largest_layer(graph) + 4096
+
+
+@pytest.mark.parametrize("name", VIPER_SHAPES)
+def test_other_shapes_take_at_most_six_instructions_a_mac(name):
+    model = load_model(VIPER_SHAPES[name])
+    cost = estimate(build.build_program(model))
+    assert cost.instructions <= 6 * model.quantized.macs
+    assert cost.arena_bytes <= 2 * largest_layer(model.quantized) + 4096
+
+
+@pytest.mark.parametrize("form", LANED_FORMS)
+@pytest.mark.parametrize("filters", [5, 6, 7])
+def test_lanes_hold_signed_inputs_whose_products_all_have_one_sign(sim, monkeypatch, form, filters):
+    model = load_model(CNN1DConfig(signal_length=44, filters=[filters], kernels=[41], fc_units=0))
+    first = model.quantized.layers[0].op
+    signs = np.resize([1, -1, -1, 1, 1], filters)[:, None, None]
+    weight = np.random.default_rng(0).integers(0, 128, first.weight.shape) * signs
+    bias = np.full(filters, 64 << 13, np.int32)
+    model = with_int_ops(model, conv1=replace(first, weight=weight.astype(np.int8), shift=13, bias=bias))
+    force_forms(monkeypatch, lambda kernels: [kernels[0], *(k for k in kernels if k.form == form)][-1])
+    assert build.build_program(model).kernels.forms["conv1"] == form
+    assert_exact(sim, model)
+    assert_exact(Emu(), model)
 
 
 def test_viper_takes_under_half_the_instructions_of_the_c_peer():

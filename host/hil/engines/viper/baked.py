@@ -16,6 +16,7 @@ _LANE, _SIGNED_LANE = 0xFFFF, 0x7FFF
 # A literal stays below 2**30, so it can move the upper lane by no more than this.
 _UPPER_OFFSET = 0x3FFF
 _LONGEST_EXPRESSION = 32
+_MANY_CHUNKS = 4
 
 
 def baked(site: Site[IntConv]) -> Kernel:
@@ -72,17 +73,25 @@ def _in_parts(site: Site, pointer: str, write: Callable[[Source, range], None]) 
 
 
 def _sum_pairs(code: Source, chunks: "list[_Chunk]", first_slot: int, bias: int) -> list[str]:
-    """Add up one channel's chunks, and give the expressions for its sums in the two windows."""
-    low = str(bias - sum(chunk.low_offset for chunk in chunks))
-    high = str(bias - sum(chunk.high_offset for chunk in chunks))
+    """Add up one channel's chunks, and give the expressions for its sums in the two windows.
+
+    With many chunks it is shorter to add whole words to `low`, and take the upper halves off at the end.
+    """
+    low_bias = bias - sum(chunk.low_offset for chunk in chunks)
+    high_bias = bias - sum(chunk.high_offset for chunk in chunks)
+    whole = len(chunks) >= _MANY_CHUNKS
+    low, high = plus("", low_bias), "" if whole else plus("", high_bias)
     for chunk in chunks:
         weights = {first_slot + tap: weight for tap, weight in chunk.weights.items()}
         _sum(code, weights, chunk.low_offset + (chunk.high_offset << 16))
-        low, high = f"(a & {_LANE}) + {low}", f"(a >> 16) + {high}"
+        low, high = ("a" if whole else f"(a & {_LANE})") + low, "(a >> 16)" + high
         if chunk is not chunks[-1]:
             code.add(f"low = {low}", f"high = {high}")
-            low, high = "low", "high"
-    return [low, high]
+            low, high = " + low", " + high"
+    if not whole:
+        return [low, high]
+    code.add(f"high = {high}")
+    return [f"high * -65536 + {low}", plus("high", high_bias)]
 
 
 def _first_input(site: Site[IntConv], channel: int) -> int:

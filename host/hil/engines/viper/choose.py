@@ -2,7 +2,7 @@
 
 from hil.engines.viper.site import MAX_FUNCTION_BYTES, Kernel, Site
 
-CODE_BUDGET = 92_000
+CODE_BUDGET = 92_500
 _CALL_BYTES = 450
 """A function's way in, and the call of it."""
 # Tables beyond a byte a weight. On a PSRAM board they pass through a small cache.
