@@ -33,7 +33,7 @@ def check(model):
         for one, following in pairwise(names):
             assert not ("mulas" in one and "srcmb" in following)
             assert "ldqa" not in one or following.startswith("ee.vmulas.s16.qacc")
-            assert (one, following) != ("ee.srcmb.s8.qacc", "ee.zero.qacc")
+            assert not ("srcmb" in one and following == "ee.zero.qacc")
             assert not ("accx" in one and "accx" in following)
 
 

@@ -80,15 +80,16 @@ def _window(kernel: Kernel, length: int, source: int, target: int) -> None:
             (_MULTIPLY, MINUS_MEAN, one),
             (_MULTIPLY, second, other),
             (_MULTIPLY, MINUS_MEAN, other),
-            (_STORE, _RESULT, TARGET, 0) if part else (_LOAD, one, _FACTORS, 2 * LANES),
+            ("nop",) if part else (_LOAD, one, _FACTORS, 2 * LANES),
             _READ_OUT,
+            (_STORE, _RESULT, TARGET, part * LANES),
         ]
     walks = {
         SOURCE: _Walk(source, LANES),
         TARGET: _Walk(target, PAIR),
         _FACTORS: _Walk(add_halves(kernel, factors), 4 * LANES),
     }
-    _sweep(kernel, [*lines, (_STORE, _RESULT, TARGET, LANES)], walks, len(factors))
+    _sweep(kernel, lines, walks, len(factors))
 
 
 def _pass(kernel: Kernel, each: fourier.Pass, along_points: bool, source: int, target: int) -> None:
