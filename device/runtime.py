@@ -1,6 +1,10 @@
 # The public face of a generated module. The constants, the engine's _run and buffers.py stand above it.
+import struct
 from array import array
 from math import exp
+
+# The firmware may read a number's digits to another float than the nearest.
+_SCALES = list(array("f", _SCALE_BYTES))
 
 
 @micropython.viper
@@ -35,17 +39,29 @@ def _infer(window: object) -> object:
     item = int(_item_bytes(window))
     if not item:
         raise TypeError("the window must be an array('h'), an array('f') or a bytearray of int16")
-    if int(len(window)) != (2 * _VALUES if item == 1 else _VALUES):
-        raise ValueError(_WRONG_SIZE)
     if int(uint(ptr8(window))) & 1:
         raise ValueError("the window must start at an even address")
+    length = int(len(window))
+    if length != (2 * _VALUES if item == 1 else _VALUES):
+        if _LONGEST_TAKE:
+            return _load(_resample(window, item, length), _FLOAT32, _ANSWER + 1)
+        raise ValueError(_WRONG_SIZE)
     return _load(window, _FLOAT32 if item == 4 else _INT16, _ANSWER + 1)
 
 
-def values() -> list:
+@micropython.viper
+def _values() -> object:
     "The last prediction's scores in real units."
-    real = [scores[index] * _SCALES[index] for index in range(_OUTPUTS)]
-    return [max(value, 0.0) for value in real] if _ACTIVATION == "relu" else real
+    steps, given = _SCALES, scores
+    real = steps + []  # noqa: RUF005
+    for index in range(_OUTPUTS):
+        real[index] = steps[index] * given[index]
+        if _RELU and int(given[index]) < 0:
+            real[index] = 0.0
+    return real
+
+
+values = _values
 
 
 def _sigmoid(value: float) -> float:
@@ -57,9 +73,9 @@ def probabilities() -> list:
     if not labels:
         raise TypeError("a regression has no probabilities")
     real = values()
-    if _OUTPUTS == 1:
+    if _ONE_OUTPUT:
         return [_sigmoid(-real[0]), _sigmoid(real[0])]
-    if _ACTIVATION == "sigmoid":
+    if _SIGMOID:
         return [_sigmoid(value) for value in real]
     top = max(real)
     powers = [exp(value - top) for value in real]
@@ -67,16 +83,19 @@ def probabilities() -> list:
     return [power / total for power in powers]
 
 
-def _regression() -> object:
-    real = values()
-    if _ACTIVATION == "sigmoid":
-        real = [_sigmoid(value) for value in real]
-    return real if _OUTPUTS > 1 else real[0]
-
-
-def _regress(window: object) -> object:
-    _predict(window)
-    return _regression()
+def _converts(file: object) -> bool:
+    "Check the conversion of either type, on a window's last rows. They start off a vector's boundary."
+    levels = _arena[_CHECKED_AT : _CHECKED_AT + _CHECKED_BYTES]
+    right = True
+    struct.pack_into("<I", _directory, _RECORDS_AT, _CHECKED_ROW)
+    for kind, item in (_INT16, 2), (_FLOAT32, 4):
+        raw = memoryview(bytearray(item * (_CHECKED_VALUES + 1)))[item:]
+        file.readinto(raw)
+        levels[:] = bytes(_CHECKED_BYTES)
+        _load(raw, kind, 1)
+        right = file.read(_CHECKED_BYTES) == bytes(levels) and right
+    struct.pack_into("<I", _directory, _RECORDS_AT, 0)
+    return right
 
 
 def _works(internal: dict) -> bool:
@@ -85,7 +104,9 @@ def _works(internal: dict) -> bool:
         file.seek(-_TAIL_BYTES, 2)
         _set_up(file, internal)
         # The harness runs a layer at a time itself, so that a crash can be pinned on one.
-        for _ in range(0 if __name__.startswith("_hil") else _KNOWN_ANSWERS):
+        if __name__.startswith("_hil"):
+            return not _damaged()
+        for _ in range(_KNOWN_ANSWERS):
             # A second of sound would not fit the heap twice, so it is read to where it will lie.
             levels = (
                 _arena[_LEVELS_AT : _LEVELS_AT + _LEVEL_BYTES] if _LEVELS_AT >= 0 else bytearray(_LEVEL_BYTES)
@@ -94,13 +115,12 @@ def _works(internal: dict) -> bool:
             _load(levels, ord("b"), _ANSWER)
             if bytes(scores) != file.read(4 * _OUTPUTS):
                 return False
-    return not _damaged()
+        if _ANSWERS_NATIVELY and not labels and _run(_directory, _ANSWER, _ANSWER + 1) != values()[0]:
+            return False
+        return _converts(file) and not _damaged()
 
 
 def _start() -> None:
     internal = _internal_buffers()
     if not (_works(internal) or (internal and _works({}))):
         raise RuntimeError("the model failed its self-check: deploy it again, with --engine viper")
-
-
-_start()

@@ -103,11 +103,6 @@ def _push(stream: object, samples: object) -> object:
     return None
 
 
-def _run_regression(directory: object, first: int, last: int) -> object:
-    _run(directory, first, last)
-    return _regression()
-
-
 class Stream:
     "Predicts on the latest window once it is full, and then every `hop` samples."
 
@@ -119,7 +114,7 @@ class Stream:
         if not 0 < hop * _CHANNELS < 1 << 27:
             raise ValueError("the hop must be at least 1 sample")
         self._id, self._accept, self._copy = id, _accept, _copy
-        self._run = _run if labels else _run_regression
+        self._run = _run if _ANSWERS_NATIVELY else _run_regression
         self._notes, records, size = stream_notes(_STAGES, _CHANNELS, hop, typecode, _DIRECTORY_BYTES)
         memory = memoryview(bytearray(size + 15))
         self._directory = memory[-_address(memory) & 15 :]

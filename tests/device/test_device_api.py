@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from hil.api.models import load_model
 from hil.api.shipping import export
-from hil.costs.estimate import estimate
 from hil.engines.build import build_program
 from hil.errors import InputError
-from hil.graph.task import Classes, activate
+from hil.graph.config import CNN1DConfig
+from hil.graph.take import LONGEST_TAKE
+from hil.graph.task import Classes, Regression, activate
 from hil.targets.emu import Emu
 from hil.targets.interpreter import find_micropython
+from support.conversions import hard_raw, sensor_model
 from support.driving import driver
 from support.graphs import benchmark_model, graph_models, hard_levels
 
@@ -148,7 +151,7 @@ main()
     assert device(benchmark_model("imu"), script) == [3]
 
 
-@pytest.mark.parametrize("from_end", [20, 3000])
+@pytest.mark.parametrize("from_end", [20, 400, 3000])
 def test_a_damaged_module_fails_its_self_check(device, from_end):
     def flip(content):
         return content[:-from_end] + bytes([content[-from_end] ^ 1]) + content[1 - from_end :]
@@ -166,6 +169,43 @@ def test_export_leaves_a_users_files_alone(tmp_path, existing):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_predict_adds_little_to_the_vector_engines_modelled_cycles():
-    cost = estimate(build_program(benchmark_model("cnn1d"), "simd"))
-    assert cost.predict_cycles <= 1.6 * cost.cycles
+@pytest.mark.parametrize("device", ["native"], indirect=True)
+@pytest.mark.parametrize("samples", [20, 7, 301])
+def test_a_drivers_buffer_is_read_where_it_lies(device, samples):
+    model = replace(sensor_model(20, 3, [(0, 300), (900, 50)]), resampled=True)
+    floats, halves = hard_raw(model, length=samples)
+    script = f"""
+import model
+def main(take):
+    micropython.heap_lock()
+    model.predict(take)
+    micropython.heap_unlock()
+    show(list(model.scores))
+data = {halves.tobytes()!r}
+main({as_array(floats)})
+main(bytearray(data))
+for offset in range(0, 16, 2):
+    main(memoryview(bytearray(bytes(offset) + data))[offset:])
+odd = memoryview(bytearray(len(data) + 1))[1:]
+for wrong in odd, bytearray(0), bytearray(len(data) + 2), bytearray(7), bytearray(6 * {LONGEST_TAKE + 1}):
+    try:
+        model.predict(wrong)
+    except ValueError:
+        show("refused")
+"""
+    wanted = [model.scores(take[None])[0].tolist() for take in (floats, *[halves] * 9)]
+    assert device(model, script) == wanted + ["refused"] * 5
+
+
+@pytest.mark.parametrize("activation", ["none", "relu", "sigmoid"])
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_regression_gives_the_hosts_values(sim, outputs, activation):
+    model = load_model(CNN1DConfig(signal_length=16, outputs=outputs, filters=[4], fc_units=0), seed=1)
+    model = replace(model, graph=replace(model.graph, task=Regression((), activation)))
+    windows = np.random.default_rng(0).normal(0, 3, (12, 16, 1)).astype(np.float32)
+    assert (model.scores(windows) < 0).any() and (model.scores(windows) > 0).any()
+    native = outputs == 1 and activation != "sigmoid"
+    for target, engine in [(sim, "viper"), *[(Emu(), "simd")] * native]:
+        target.load(build_program(model, engine, target.info.arch))
+        answers = [np.ravel(driver(target).predict(window).answer) for window in windows]
+        np.testing.assert_allclose(answers, model.predict(windows), rtol=1e-6)

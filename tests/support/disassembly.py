@@ -23,7 +23,7 @@ def assert_capstone_agrees(code, offset, instruction):
     if (name, str(instruction)[-4:], instruction.op.name) == ("break.n", ", 47", "movi.n"):
         # Capstone has break.n on this encoding. QEMU, like mpy-cross, takes it for movi.n.
         return
-    theirs = [part if part[0] in "aq" else int(part.strip(". "), 0) for part in text.split(", ") if part]
+    theirs = [part if part[0] in "afq" else int(part.strip(". "), 0) for part in text.split(", ") if part]
     ours = []
     for letter, operand in instruction.op.operands.items():
         value = instruction.values[letter]

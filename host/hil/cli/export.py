@@ -54,6 +54,4 @@ def main(args: argparse.Namespace) -> int:
     else:
         say(f"Wrote {path} ({size(path.stat().st_size)}{'' if model.trained else ', random weights'}).")
         say(f"Copy it to the board, then: import {args.name}; {args.name}.predict(window)")
-        if model.resampled:
-            say(f"Resample each recording to {model.graph.input_shape.length} samples first, as in training.")
     return 0

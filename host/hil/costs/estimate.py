@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.device.layout import kept_inside
 from hil.engines.catalogue import engine_named
-from hil.engines.model_program import LOAD_LEVELS, ModelProgram, conversion_of
+from hil.engines.model_program import LOAD_LEVELS, ModelProgram, answers_natively, conversion_of
 from hil.errors import InputError
 from hil.formats.report import Estimate, LayerCost
 from hil.graph.model import Model
@@ -17,11 +17,12 @@ CACHE_BYTES = 32 * 1024
 """ESP-IDF's default data cache, which the stock firmware keeps."""
 PSRAM_CYCLES_PER_BYTE = 3.8
 """Octal PSRAM at 240 MHz, in the stock firmware's 32-byte lines. Quad PSRAM takes about 8."""
-REVISION = 2
+REVISION = 3
 MOST_MODELLED_MACS = 40_000_000
 """Beyond this, one inference takes the cycle model several seconds."""
-_SCALING_CYCLES, _CYCLES_AN_OUTPUT = 6800, 1300
-"""The bytecode that scales a regression's scores: its instructions on stock 1.28, at 1.4 cycles each."""
+_ONE_VALUE_CYCLES, _LIST_CYCLES, _CYCLES_AN_OUTPUT = 2440, 3680, 770
+_ACTIVATION_CYCLES = {"relu": 270, "sigmoid": 5600}
+"""The Python that scales a regression's scores: its instructions on stock 1.28, at 1.4 cycles each."""
 _PROBE_MACS = 8_000_000
 
 
@@ -42,7 +43,7 @@ def estimate(program: ModelProgram) -> Estimate:
     window = graph.conversion.to_raw(probes[0])
     floats, halves = (_conversion_cycles(module, each) for each in (window, as_int16(window)))
     if counted:
-        around = floats + scaling_cycles(program.model)
+        around = floats + scaling_cycles(program)
         costs = np.outer(program.kernels.efforts, [1, engine.cycles_an_instruction])
     else:
         by_probe = np.array([_layer_costs(module, program, levels) for levels in probes])
@@ -91,11 +92,17 @@ def _layer_costs(module: ModelledModule, program: ModelProgram, levels: np.ndarr
 def predict_cycles(module: ModelledModule, program: ModelProgram, window: np.ndarray) -> int:
     """The public `predict` on a raw window."""
     module.write(window)
-    return round(module.call(program.native_predict)[1].cycles) + scaling_cycles(program.model)
+    return round(module.call(program.native_predict)[1].cycles) + scaling_cycles(program)
 
 
-def scaling_cycles(model: Model) -> int:
-    return 0 if model.labels else _SCALING_CYCLES + _CYCLES_AN_OUTPUT * model.graph.outputs
+def scaling_cycles(program: ModelProgram) -> int:
+    """Of the Python that scales a regression's scores."""
+    model = program.model
+    if answers_natively(model, program.kernels):
+        return 0
+    outputs = model.graph.outputs
+    scaling = _ONE_VALUE_CYCLES if outputs == 1 else _LIST_CYCLES + _CYCLES_AN_OUTPUT * outputs
+    return scaling + _ACTIVATION_CYCLES.get(model.task.activation, 0) * outputs
 
 
 def _around_layers(module: ModelledModule, program: ModelProgram, window: np.ndarray, layers: float) -> int:

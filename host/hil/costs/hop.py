@@ -45,12 +45,12 @@ class ModelledStream:
         attributes |= {DIRECTORY: firmware.array(directory), "_id": firmware.built_in["id"]}
         firmware.globals[str(PUSH.arguments[0])] = firmware.new(attributes)
 
-    def push(self, samples: np.ndarray) -> tuple[int | None, Cost]:
-        """Gives the index of a class, if the samples completed a prediction."""
+    def push(self, samples: np.ndarray) -> tuple[float | None, Cost]:
+        """Gives what `_run` answers, if the samples completed a prediction."""
         self.module.write(samples)
         answer, cost = self.module.call(PUSH)
         firmware = self.module.firmware
-        return None if answer == firmware.none else firmware.integer(answer), cost
+        return None if answer == firmware.none else firmware.number(answer), cost
 
 
 def stream_cycles(program: ModelProgram, hop: int, window_cycles: int) -> int:
@@ -64,7 +64,7 @@ def stream_cycles(program: ModelProgram, hop: int, window_cycles: int) -> int:
     timed = range(len(costs), len(costs) + _TIMED_PUSHES)
     return round(
         np.mean([stream.push(_piece(signal, each, hop))[1].cycles for each in timed])
-    ) + scaling_cycles(model)
+    ) + scaling_cycles(program)
 
 
 def _piece(signal: np.ndarray, index: int, hop: int) -> np.ndarray:

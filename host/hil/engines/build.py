@@ -10,10 +10,12 @@ from hil.compiler import compile_source, device_source
 from hil.engines.catalogue import engine_named
 from hil.engines.directory import Note
 from hil.engines.kernels import BYTEARRAY_TYPECODE, Kernels
-from hil.engines.model_program import ARENA, SCORES, ModelProgram
+from hil.engines.known_rows import KnownRows
+from hil.engines.model_program import ARENA, SCORES, ModelProgram, answers_natively, native_scaling
 from hil.errors import InputError
 from hil.graph.model import Model
 from hil.graph.tensor import INPUT
+from hil.passes.arena import aligned
 from hil.passes.timeline import stages
 from hil.program import ESP32S3, FILE_MARK, Buffer
 from hil.xtensa import stock
@@ -26,6 +28,7 @@ ADDRESS_MAPS = {ESP32S3: stock.ADDRESSES}
 _VIPER_FUNCTION = re.compile(r"^@micropython\.viper\ndef (\w+)", re.MULTILINE)
 _VIPER_DECORATOR = re.compile(r"^ *@micropython\.viper\n", re.MULTILINE)
 _BYTECODE_CYCLES_PER_MAC = 3000
+_RESAMPLING_CYCLES_A_BYTE = 200
 _WORTH = (
     (stock.PSRAM, 100),
     (stock.PSRAM_AND_WIFI, 1.5),
@@ -54,7 +57,9 @@ def for_arch(program: ModelProgram, arch: str | None) -> ModelProgram:
 
 def _best(model: Model, engine: str) -> ModelProgram:
     """Of the engine's variants, which get slower and smaller, the one whose room is best worth its time."""
-    variants = iter(engine_named(engine).variants(model.quantized, model.probes))
+    variants = (
+        _with_room(model, each) for each in engine_named(engine).variants(model.quantized, model.probes)
+    )
     best = _link(model, engine, ESP32S3, next(variants))
     worth = _worth(best.footprint)
     # No variant does better than having no code, and tables of half the size.
@@ -70,6 +75,16 @@ def _best(model: Model, engine: str) -> ModelProgram:
     return best
 
 
+def _resampled_bytes(model: Model) -> int:
+    return aligned(4 * model.graph.input_shape.size) * model.resampled
+
+
+def _with_room(model: Model, kernels: Kernels) -> Kernels:
+    """For a resampled take, at the arena's end."""
+    size = aligned(kernels.plan.size) + _resampled_bytes(model) if model.resampled else kernels.plan.size
+    return replace(kernels, plan=replace(kernels.plan, size=size))
+
+
 def _worth(footprint: Footprint) -> float:
     return math.prod(worth for boards, worth in _WORTH if not stock.shortage_on(footprint, boards))
 
@@ -77,19 +92,21 @@ def _worth(footprint: Footprint) -> float:
 def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> ModelProgram:
     graph = model.quantized
     known_answers = zip(model.probes, graph.scores(model.probes, INPUT).astype("<i4"), strict=True)
-    data = b"".join(
-        [*(block.data for block in kernels.blocks), *(x.tobytes() + y.tobytes() for x, y in known_answers)]
-    )
+    rows = KnownRows.of(graph.conversion, kernels)
+    checks = [*(x.tobytes() + y.tobytes() for x, y in known_answers), rows.data]
+    data = b"".join([*(block.data for block in kernels.blocks), *checks])
     parts = [
-        _constants(model, kernels, arch, data),
+        _constants(model, kernels, arch, data, rows),
         kernels.source,
         *map(device_source, ("layout.py", "buffers.py")),
         _internal_ram(arch),
-        device_source("runtime.py"),
+        *map(device_source, ["resampler.py"] * model.resampled + ["runtime.py"]),
+        "" if answers_natively(model, kernels) else device_source("real_values.py"),
         _novelty(model, kernels),
-        f"_predict = {kernels.predicts}\npredict = _predict if labels else _regress",
+        f"_predict = {kernels.predicts}\npredict = _predict if _ANSWERS_NATIVELY else _regress",
         *map(device_source, ("schedule.py", "stream.py")),
         device_source("events.py") if model.labels else "",
+        "_start()",
     ]
     source = "\n\n".join(parts)
     if arch is None:
@@ -98,9 +115,14 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
 
     mpy = compile_source(source, arch)
     names = _VIPER_FUNCTION.findall(source)
-    bodies = {names.index(name): code(read_module(mpy).names) for name, code in kernels.machine_code.items()}
+    scaling = native_scaling(model, kernels)
+    bodies = {
+        names.index(name): code(read_module(mpy).names, scaling)
+        for name, code in kernels.machine_code.items()
+    }
     mpy = replace_functions(mpy, bodies)
     functions = dict(zip(names, native_functions(mpy), strict=True))
+    cycles = (graph.macs + 10 * graph.values) * kernels.cycles_per_mac
     return ModelProgram(
         title=f"The model's {engine} module",
         arch=arch,
@@ -111,7 +133,7 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
         arrays=(Buffer("the scores", 4 * graph.outputs, variable=SCORES, typecode="i"),),
         directory_bytes=kernels.directory.size,
         input_bytes=4 * graph.input_shape.size,
-        expected_seconds=(graph.macs + 10 * graph.values) * kernels.cycles_per_mac / 160e6,
+        expected_seconds=(cycles + _RESAMPLING_CYCLES_A_BYTE * _resampled_bytes(model)) / 160e6,
         model=model,
         engine=engine,
         kernels=kernels,
@@ -144,7 +166,7 @@ def _reserver(arch: str) -> tuple[bytes, bytes]:
     return around_function(compile_source("@micropython.viper\ndef reserved():\n    pass", arch))
 
 
-def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) -> str:
+def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes, rows: KnownRows) -> str:
     graph = model.quantized
     length, channels = graph.input_shape
     directory, levels = kernels.directory, kernels.plan.tensors[INPUT]
@@ -158,6 +180,17 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         **{f"_{note.name}": note.value for note in Note},
         "_CHANNELS": channels,
         "_OUTPUTS": graph.outputs,
+        "_ONE_OUTPUT": int(graph.outputs == 1),
+        "_RELU": int(model.task.activation == "relu"),
+        "_SIGMOID": int(model.task.activation == "sigmoid"),
+        "_ANSWERS_NATIVELY": int(answers_natively(model, kernels)),
+        "_LONGEST_TAKE": model.lengths[-1] * model.resampled,
+        "_STEPS": max(length - 1, 1),
+        "_RESAMPLED_AT": kernels.plan.size - _resampled_bytes(model),
+        "_CHECKED_ROW": rows.first,
+        "_CHECKED_VALUES": rows.values,
+        "_CHECKED_AT": rows.offset,
+        "_CHECKED_BYTES": rows.size,
         "_ANSWER": len(graph.nodes),
         "_KNOWN_ANSWERS": len(model.probes),
         "_TAIL_BYTES": len(data) + len(FILE_MARK),
@@ -178,9 +211,10 @@ def _constants(model: Model, kernels: Kernels, arch: str | None, data: bytes) ->
         "_STAGES": tuple(map(tuple, stages(graph, kernels.plan, kernels.granules))),
         "_BY_USE": kernels.by_use,
         "_CRCS": tuple(binascii.crc32(block.data) for block in kernels.blocks),
-        "_SCALES": tuple(graph.tensors[graph.output].step.tolist()),
-        "_ACTIVATION": model.task.activation,
-        "_WRONG_SIZE": f"the window must hold {length * channels} values: {length} samples of {channels}",
+        "_SCALE_BYTES": graph.tensors[graph.output].step.astype("<f4").tobytes(),
+        "_WRONG_SIZE": f"the take must hold 1 to {model.lengths[-1]} samples of {channels} values"
+        if model.resampled
+        else f"the window must hold {length * channels} values: {length} samples of {channels}",
         "labels": tuple(map(str, model.labels)),
         "channel_names": tuple(map(str, model.graph.channel_names)),
         "window_length": length,

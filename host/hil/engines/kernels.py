@@ -5,10 +5,11 @@ Every engine supplies one function to `device/runtime.py`:
     _run(directory, first, last)
         Runs stages `first` to `last - 1`, each on the rows that `directory.py` asks for. Stage 0 converts the
         window to levels, and the layers follow. After them comes the answer, which it returns: the index of
-        the highest score, or for a single score whether it is above 0.
+        the highest score, or for a single score whether it is above 0. Machine code that is given a `Scaling`
+        returns the value instead.
 
 The weights come in blocks, so that each can go wherever there is room. The arena and the blocks start on
-16-byte boundaries. A run overwrites the input's levels, and allocates nothing.
+16-byte boundaries. A run overwrites the input's levels, and allocates nothing but that float.
 """
 
 from collections.abc import Callable, Mapping
@@ -34,6 +35,13 @@ def lowering(table: Mapping[type, Lowering], node: Node, engine: str) -> Lowerin
     if type(node.op) not in table:
         raise Refusal(f"The {engine} engine has no kernel for {node.name} ({node.op.kind}).")
     return table[type(node.op)]
+
+
+class Scaling(NamedTuple):
+    """From a regression's one score to its value."""
+
+    step: float
+    relu: bool
 
 
 class Block(NamedTuple):
@@ -85,7 +93,7 @@ class Kernels:
     """For each stage, how many rows its kernel takes at a time; 0 if it can only take all."""
     skipping: frozenset[str] = frozenset()
     """The layers that take less time for inputs that are 0."""
-    machine_code: dict[str, Callable[[list[str | int]], bytes]] = field(default_factory=dict)
+    machine_code: dict[str, Callable[[list[str | int], Scaling | None], bytes]] = field(default_factory=dict)
     """From the compiled module's table of names: code for the body of the viper function of that name."""
     predicts: str = "_infer"
     """The function that takes a window and gives the answer, if the engine has a quicker one of its own."""

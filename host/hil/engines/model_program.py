@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hil.engines.kernels import Kernels
+from hil.engines.kernels import Kernels, Scaling
 from hil.graph.model import Model
 from hil.passes.timeline import Stage, stages
 from hil.program import DIRECTORY, Call, Program, Span
@@ -20,6 +20,18 @@ def conversion_of(kind: str) -> Call:
 
 LOAD_LEVELS = conversion_of("b")
 PREDICT = Call("predict", (None,), "predict", timed=True)
+
+
+def native_scaling(model: Model, kernels: Kernels) -> Scaling | None:
+    """What the kernels do themselves to a regression's score. Otherwise Python scales it."""
+    graph, activation = model.quantized, model.task.activation
+    if model.labels or graph.outputs > 1 or activation == "sigmoid" or not kernels.machine_code:
+        return None
+    return Scaling(graph.tensors[graph.output].step.item(), activation == "relu")
+
+
+def answers_natively(model: Model, kernels: Kernels) -> bool:
+    return bool(model.labels or native_scaling(model, kernels))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,7 +50,7 @@ class ModelProgram(Program):
 
     @property
     def native_predict(self) -> Call:
-        """All of a classifier's `predict`. A regression's goes on to scale the scores in bytecode."""
+        """All of `predict`, if the program `answers_natively`."""
         return Call(self.kernels.predicts, (None,), "predict")
 
     @property

@@ -10,6 +10,7 @@ from hil.data.reading import Reading
 from hil.errors import InputError
 from hil.graph import canonical
 from hil.graph.network import FloatGraph, IntGraph
+from hil.graph.take import LONGEST_TAKE, resampled_as_on_device
 from hil.graph.task import Task
 from hil.graph.tensor import INPUT
 
@@ -55,14 +56,23 @@ class Model:
         names, outputs = graph.channel_names or None, None if self.labels else graph.outputs
         return Expect(*shape, names, self.labels or None, outputs, self.resampled, self.reading, self.seen)
 
+    @property
+    def lengths(self) -> range:
+        """The counts of samples that a window may have. The device resamples it to the model's own."""
+        length = self.graph.input_shape.length
+        return range(1, max(LONGEST_TAKE, length) + 1) if self.resampled else range(length, length + 1)
+
     def levels(self, windows: np.ndarray) -> np.ndarray:
         """The levels that the device makes of raw windows: int8, or int16 for a front end."""
-        length, channels = self.graph.input_shape
-        if np.shape(windows)[1:] != (length, channels) or not len(windows):
+        (length, channels), shape = self.graph.input_shape, np.shape(windows)
+        if len(shape) != 3 or not shape[0] or shape[1] not in self.lengths or shape[2] != channels:
+            samples = f"1 to {LONGEST_TAKE:,}" if self.resampled else length
             raise InputError(
-                f"The model takes windows shaped (N, {length}, {channels}): count, samples, channels. "
-                f"These are {np.shape(windows)}."
+                f"The model takes windows shaped (N, {samples}, {channels}): count, samples, channels. "
+                f"These are {shape}."
             )
+        if shape[1] != length:
+            windows = resampled_as_on_device(np.asarray(windows), length)
         return self.quantized.conversion.to_levels(windows)
 
     def scores(self, windows: np.ndarray) -> np.ndarray:

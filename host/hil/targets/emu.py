@@ -124,7 +124,7 @@ class Emu(Target):
         for call, spans in steps:
             self._check_still_loaded(program)
             result, _ = module.call(call)
-            value = None if result == module.firmware.none else np.array(module.firmware.integer(result))
+            value = None if result == module.firmware.none else np.array(module.firmware.number(result))
             yield Returned(value, list(map(module.read, spans)))
 
     def inspect(self) -> Inspection:

@@ -13,6 +13,12 @@ from hil.verify.expected import Expected
 from hil.verify.proof import Difference, difference, first_difference
 
 
+def _takes(window: np.ndarray) -> list[np.ndarray]:
+    """A shorter one and a longer one, neither with more bytes than the window."""
+    length = len(window)
+    return [window[: 2 * length // 3 + 1], as_int16(np.concatenate([window, window[length // 2 :]]))]
+
+
 @dataclass
 class Comparison:
     """Fills as the vectors come back, so that a run that breaks off still has what it got."""
@@ -42,7 +48,8 @@ class Comparison:
         """Check the public path, which also converts raw values and picks the answer, on some vectors."""
         for done, index in enumerate(indices):
             window = self.windows[index]
-            for raw in window, as_int16(window):
+            takes = _takes(window) if self.driver.model.resampled and not done else []
+            for raw in window, as_int16(window), *takes:
                 self.predict_calls += 1
                 if found := self._predict_difference(raw):
                     self.differences.setdefault(index, found)
@@ -60,6 +67,8 @@ class Comparison:
     def _predict_difference(self, raw: np.ndarray) -> Difference | None:
         model, (scores, answer) = self.driver.model, self.driver.predict(raw)
         place, wanted_scores = f"predict() of {raw.dtype}", model.scores(raw[None])
+        if len(raw) != model.graph.input_shape.length:
+            place += f" in a take of {len(raw)} samples"
         if found := difference(f"the scores from {place}", scores[None], wanted_scores):
             return found
         wanted = model.task.answers(model.real(wanted_scores)).reshape(1, -1)

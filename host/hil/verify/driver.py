@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.engines.model_program import LOAD_LEVELS, PREDICT, ModelProgram
+from hil.engines.model_program import LOAD_LEVELS, PREDICT, ModelProgram, answers_natively, conversion_of
 from hil.errors import InputError
 from hil.graph.model import Model
 from hil.graph.tensor import INPUT, RAW
@@ -23,7 +23,7 @@ class Inference(NamedTuple):
 class Prediction(NamedTuple):
     scores: np.ndarray
     answer: np.ndarray | None
-    """What `predict` returned; None where the target can't run the bytecode that scales a regression."""
+    """What `predict` returned; None where the target can't run the Python that scales a regression."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,21 @@ class Driver:
             raise
 
     def predict(self, window: np.ndarray) -> Prediction:
-        """Call the module's public `predict` on one raw float32 or int16 `(T, C)` window."""
-        self._check(window[None], RAW, np.float32, np.int16)
+        """Call the module's public `predict` on one raw float32 or int16 `(T, C)` window, or on a take."""
+        length = self.model.graph.input_shape.length if len(window) in self.model.lengths else len(window)
+        self._check(np.empty((1, length, *window.shape[1:]), window.dtype), RAW, np.float32, np.int16)
         whole = self.target.info.runs_python
         step = PREDICT if whole else self.program.native_predict, [self.program.scores]
         ((answer, (scores,)),) = self.target.walk(window, [step])
-        return Prediction(np.frombuffer(scores, "<i4"), answer if whole or self.model.labels else None)
+        answered = whole or answers_natively(self.model, self.program.kernels)
+        return Prediction(np.frombuffer(scores, "<i4"), answer if answered else None)
+
+    def convert(self, window: np.ndarray) -> np.ndarray:
+        """The levels that the device makes of one raw window."""
+        self._check(window[None], RAW, np.float32, np.int16)
+        step = conversion_of(window.dtype.char), [self.program.span(INPUT)]
+        ((_, (stored,)),) = self.target.walk(window, [step])
+        return self.program.decode(INPUT, stored)
 
     def trace(self, levels: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
         """Run one `(T, C)` window a layer at a time, yielding its outputs before the next layer starts."""

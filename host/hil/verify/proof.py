@@ -1,11 +1,14 @@
 """Runs a program a layer at a time, to prove its kernels or to find where it goes wrong."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from hil.costs.room import naming_what_fits
 from hil.engines.catalogue import engine_named
+from hil.engines.known_rows import trying_rows
 from hil.engines.model_program import ModelProgram
 from hil.errors import CheckError, DeviceError
 from hil.formats.report import Check
@@ -33,30 +36,47 @@ def difference(layer: str, device: np.ndarray, wanted: np.ndarray) -> Difference
     return Difference(layer, step, channel, device[step, channel].item(), wanted[step, channel].item())
 
 
+@contextmanager
+def _blaming(driver: Driver, stage: str) -> Iterator[None]:
+    try:
+        yield
+    except PanicError as error:
+        raise PanicError(
+            f"The {driver.program.engine} kernel of {stage} crashed the device. {error}"
+        ) from error
+
+
 def first_difference(driver: Driver, levels: np.ndarray) -> Difference | None:
     """Run one window, and compare each layer's output with the reference."""
     graph = driver.model.quantized
     wanted, results = graph.activations(levels[None], INPUT), driver.trace(levels)
     for node in graph.layers:
-        try:
+        with _blaming(driver, node.name):
             outputs = next(results)
-        except PanicError as error:
-            raise PanicError(
-                f"The {driver.program.engine} kernel of {node.name} crashed the device. {error}"
-            ) from error
         for name, output in outputs.items():
             if found := difference(node.name, output, wanted[name][0]):
                 return found
     return None
 
 
+def _conversion_difference(driver: Driver, raw: np.ndarray) -> Difference | None:
+    place = f"the input's conversion from {raw.dtype}"
+    with _blaming(driver, place):
+        return difference(place, driver.convert(raw), driver.model.levels(raw[None])[0])
+
+
 def prove_kernels(driver: Driver) -> None:
-    """Test each kernel on known answers: a typical window, and one that saturates."""
-    probe = driver.model.probes[0]
-    ends = np.array([-1, 1], probe.dtype) * driver.model.quantized.conversion.highest
-    for levels in probe, np.random.default_rng(0).choice(ends, probe.shape):
+    """Test each kernel on known answers: a typical window, one that saturates, and raw ones of both types."""
+    probe, scale = driver.model.probes[0], driver.model.quantized.conversion
+    ends = np.array([-1, 1], probe.dtype) * scale.highest
+    trials: list[tuple[Callable[[Driver, np.ndarray], Difference | None], np.ndarray]]
+    trials = [
+        (first_difference, levels) for levels in (probe, np.random.default_rng(0).choice(ends, probe.shape))
+    ]
+    trials += [(_conversion_difference, raw) for raw in trying_rows(scale, len(probe))]
+    for trial, window in trials:
         try:
-            found = first_difference(driver, levels)
+            found = trial(driver, window)
         except DeviceError as error:
             raise type(error)(f"The known-answer test did not finish. {error}\n{_REMEDY}") from error
         if found:

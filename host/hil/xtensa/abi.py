@@ -29,6 +29,7 @@ class Helper(IntEnum):
     MODULO = 47
     SETJMP = 49
     NEW_STR = 57
+    NEW_FLOAT = 60
     GET_BUFFER = 65
 
 

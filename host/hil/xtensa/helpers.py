@@ -37,6 +37,8 @@ HELPER_COSTS = {
     Helper.SETJMP: Cost(120, 250),
     Helper.GET_BUFFER: Cost(55, 85),
     Helper.LOAD_ATTRIBUTE: Cost(85, 130),
+    # Its instructions were counted on stock 1.28, and are taken at 1.4 cycles each.
+    Helper.NEW_FLOAT: Cost(225, 315),
 }
 BUILT_IN_LOOKUP = Cost(70, 100)
 """What `LOAD_GLOBAL` adds for a name that is not the module's own."""
@@ -157,6 +159,10 @@ class Firmware:
             raise Raised(f"TypeError: can't convert {self._describe(word)} to int")
         return value
 
+    def number(self, word: int) -> int | float:
+        value = self._objects.get(word)
+        return value if isinstance(value, float) else self.integer(word)
+
     def _constant(self, constant: Constant) -> int:
         return self.new(constant.data.decode(errors="replace"))
 
@@ -226,6 +232,8 @@ class Firmware:
             case Helper.NEW_STR:
                 words = frame[self.machine.slots(frame, first, -(-second // 4))]
                 return self.new(struct.pack(f"<{len(words)}I", *words)[:second].decode())
+            case Helper.NEW_FLOAT:
+                return self.new(*struct.unpack("<f", struct.pack("<I", first)))
             case Helper.GET_BUFFER:
                 return self._get_buffer(first, frame, self.machine.slots(frame, second, 3), third)
         raise Unmodelled(f"a call of the firmware's helper {index} in a way that is not modelled")

@@ -2,11 +2,12 @@
 
 from functools import lru_cache
 
+from hil.xtensa.floating import FLOATING
 from hil.xtensa.isa import Instruction, Op
 from hil.xtensa.scalar import SCALAR
 from hil.xtensa.vector import VECTOR
 
-OPS: dict[str, Op] = {op.name: op for op in SCALAR + VECTOR}
+OPS: dict[str, Op] = {op.name: op for op in SCALAR + FLOATING + VECTOR}
 
 # The lowest four bits decide the length.
 _SIZES = (3,) * 8 + (2,) * 6 + (4,) * 2

@@ -32,7 +32,7 @@ class Operand:
     values: Sequence[int]
     signed: bool = False
     file: str = ""
-    """`a` or `q` for a register."""
+    """`a`, `f` or `q` for a register."""
     relative: bool = False
     """Whether the value is a distance from the instruction's anchor."""
 
@@ -79,7 +79,7 @@ class Op:
     result: dict[str, str] = field(default_factory=dict)
     """New values of address registers. A branch's condition is under `taken`."""
     effect: str = ""
-    """A statement on the vector unit `v`, run before `result` is worked out."""
+    """A statement on the vector unit `v` or the floating-point one `f`, run before `result` is worked out."""
     access: Access | None = None
     flow: Flow = Flow.NEXT
     cycles: float = 1

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hil.xtensa.block import FIRST_SLOT, SPECIAL, Block
+from hil.xtensa.floating import FloatUnit
 from hil.xtensa.instruction_table import decode
 from hil.xtensa.isa import STACK_POINTER, STALL_CYCLES, TAKEN_BRANCH_CYCLES, TICKS, WORD, Flow, Instruction
 from hil.xtensa.memory import Code, Fault, Memory, Unmodelled
@@ -49,6 +50,7 @@ class Machine:
         self._count = self._limit = 0
         self._names: dict[str, Any] = {
             "v": self.vector_unit,
+            "f": FloatUnit(),
             "m": memory.bytes,
             "h": memory.halves,
             "w": memory.words,

@@ -17,7 +17,7 @@ _ALWAYS_ZERO = Operand((0,))
 def _op(name: str, pattern: str, order: str, effect: str, **options: Any) -> Op:
     """One that takes `s` and `i` moves the pointer `s` on by `i` afterwards."""
     operands = {
-        letter: options.pop(letter, VECTOR_REGISTER if letter in "uxy" else ADDRESS_REGISTER)
+        letter: options.pop(letter, VECTOR_REGISTER if letter in "uxyz" else ADDRESS_REGISTER)
         for letter in order
     }
     options.setdefault("result", {"s": "{s} + {i}"} if "i" in order else {})
@@ -58,6 +58,21 @@ def _lanewise(name: str, code: str, method: str, more: str = "", **options: Any)
     return _op(name, pattern, "uxy", f"v.{method}({{u}}, {{x}}, {{y}}{more})", **options)
 
 
+def _with_load(
+    name: str, code: str, fused: str, method: str, more: str = "", **options: Any
+) -> tuple[Op, Op]:
+    """Also the form that loads `u` meanwhile. Its result goes to `z`."""
+    plain = _lanewise(name, code, method, more, **options)
+    pattern = f"1110 00UU y {fused[:3]} u zzz xx YY {fused[4:]} ssss 111 X"
+    effect, late = f"{plain.effect.replace('{u}', '{z}')}; {_LOAD}", ("u", "z") if plain.late else ("u",)
+    return plain, _op(f"{name}.ld.incp", pattern, "uszxy", effect, result={"s": "{s} + 16"}, late=late)
+
+
+def _bitwise(name: str, code: str) -> Op:
+    pattern = f"11 UU 1101 u 011 YY 0{code} XX y x 0100"
+    return _op(f"{name}q", pattern, "uxy", f"v.bitwise_{name}({{u}}, {{x}}, {{y}})")
+
+
 def _shuffle(name: str, code: str, method: str) -> Op:
     """It writes both of its registers."""
     return _op(name, f"11 YY 1100 y xxx 0011 {code} 0100", "xy", f"v.{method}({{x}}, {{y}})")
@@ -81,7 +96,9 @@ VECTOR = (
     ),
     _op("src.q.qup", "11 YY 1100 y xxx 01110 uuu 0100", "uxy", "v.funnel({u}, {x}, {y})"),
     _op("zero.q", "11 UU 1101 u 111 1111 1010 0100", "u", "v.zero({u})"),
-    _lanewise("vmax.s8", "1 0100", "maximum"),
+    *_with_load("vmax.s8", "1 0100", "001 1111", "maximum"),
+    _bitwise("and", "0"),
+    _bitwise("xor", "1"),
     _shuffle("vunzip.8", "1010", "unzip"),
     # Eight values of 16 bits
     _op(
@@ -92,11 +109,11 @@ VECTOR = (
         i=unsigned(7, 2),
         late=("u",),
     ),
-    _lanewise("vadds.s16", "0 0110", "add_halves"),
-    _lanewise("vsubs.s16", "1 1101", "subtract_halves"),
-    _lanewise("vmax.s16", "1 0010", "maximum_halves"),
-    _lanewise("vmin.s16", "1 0101", "minimum_halves"),
-    _lanewise("vmul.s16", "1 1000", "multiply_halves", ", {sar}", late=("u",)),
+    *_with_load("vadds.s16", "0 0110", "010 1101", "add_halves"),
+    *_with_load("vsubs.s16", "1 1101", "100 1101", "subtract_halves"),
+    *_with_load("vmax.s16", "1 0010", "001 1101", "maximum_halves"),
+    *_with_load("vmin.s16", "1 0101", "010 1110", "minimum_halves"),
+    *_with_load("vmul.s16", "1 1000", "011 1111", "multiply_halves", ", {sar}", late=("u",)),
     _shuffle("vzip.16", "1011", "zip_halves"),
     _shuffle("vunzip.16", "1000", "unzip_halves"),
     # Sixteen sums of 20 bits

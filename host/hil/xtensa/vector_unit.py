@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache, partial
-from operator import add, mul, sub
+from operator import add, and_, mul, sub, xor
 
 from hil.xtensa.memory import Memory
 
@@ -111,8 +111,9 @@ class VectorUnit:
         return address
 
     def load(self, target: int, address: int) -> None:
+        """A buffer may start or end within the sixteen bytes, since no memory does."""
         address &= -16
-        if not (self._readable[address] and self._readable[address + 15]):
+        if not (self._readable[address] or any(self._readable[address : address + 16])):
             self._memory.refuse(address, address + 15, False)
         self.q[target] = _loaded(self._vector_at(address)[0])
 
@@ -133,6 +134,12 @@ class VectorUnit:
 
     def maximum(self, target: int, x: int, y: int) -> None:
         self.q[target] = tuple(map(max, self.q[x], self.q[y]))
+
+    def bitwise_and(self, target: int, x: int, y: int) -> None:
+        self.q[target] = tuple(map(and_, self.q[x], self.q[y]))
+
+    def bitwise_xor(self, target: int, x: int, y: int) -> None:
+        self.q[target] = tuple(map(xor, self.q[x], self.q[y]))
 
     def unzip(self, x: int, y: int) -> None:
         both = self.q[x] + self.q[y]

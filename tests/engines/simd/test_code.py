@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 
 from hil.engines.simd.generate import generate
+from support.conversions import random_conversion
 from support.disassembly import assert_capstone_agrees, instructions
 from support.front_ends import front_end_models
-from support.graphs import BENCHMARKS, benchmark_model, config_models, graph_models
+from support.graphs import BENCHMARKS, benchmark_model, config_models, graph_models, seeds
 
 BIAS = ["ee.zero.qacc", *(f"ee.ld.qacc_{part}.ip" for part in ("l.l.128", "l.h.32", "h.l.128", "h.h.32"))]
 
@@ -43,7 +44,7 @@ def test_benchmark_models(name):
 
 
 @settings(max_examples=40)
-@given(config_models | graph_models)
+@given(config_models | graph_models | seeds.map(random_conversion))
 def test_random_models(model):
     check(model)
 

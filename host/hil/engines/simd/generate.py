@@ -10,7 +10,8 @@ import numpy as np
 from hil.engines.directory import Directory
 from hil.engines.kernels import Kernels, Refusal, Weights, lowering
 from hil.engines.simd.entry import load_word
-from hil.engines.simd.input_code import conversion_code, input_table
+from hil.engines.simd.input_code import Conversion
+from hil.engines.simd.input_vectors import suits
 from hil.engines.simd.lowerings import LOWERINGS, SCRATCH_BYTES
 from hil.engines.simd.padding import fill_padding
 from hil.engines.simd.placed import Kernel, Layer
@@ -18,6 +19,7 @@ from hil.engines.simd.registers import COUNTERS, DIRECTORY, SCRATCH, SHARED, STR
 from hil.engines.simd.run_code import Body, emit_run
 from hil.engines.simd.sums import LANES, row_pitch
 from hil.graph.network import IntGraph
+from hil.graph.ops.conv import IntConv, IntScores
 from hil.graph.tensor import INPUT
 from hil.passes.arena import MemoryPlan, aligned, plan_memory
 from hil.passes.nesting import Views, find_views
@@ -30,6 +32,8 @@ _UNROLL_BYTES = (1024, 128, 0)
 _CYCLES_PER_BYTE = 0.5
 """What a byte counts for in the choice of a form. It takes RAM, and weights may have to come from PSRAM."""
 _CYCLES_PER_MAC = 4.0
+_READ_ANY_PITCH = IntConv, IntScores
+"""The other layers count on `row_pitch`."""
 
 _PLACEHOLDER = """\
 # Its body is replaced with machine code.
@@ -41,24 +45,28 @@ def _run(directory, first, last):
 
 def generate(graph: IntGraph, probes: np.ndarray) -> Iterator[Kernels]:
     pitches = {name: row_pitch(shape.channels) for name, shape in graph.shapes.items()}
-    if graph.conversion.wide:
+    scale = graph.conversion
+    # The vector unit converts only rows with no gaps.
+    any_pitch = all(type(node.op) in _READ_ANY_PITCH for node in graph.readers(INPUT))
+    on_vectors = suits(scale) and (any_pitch or scale.wide or pitches[INPUT] == graph.shapes[INPUT].channels)
+    if on_vectors or scale.wide:
         del pitches[INPUT]
     needs = ((node, SCRATCH_BYTES.get(type(node.op))) for node in graph.layers)
     scratch = {node.name: need(node.op) for node, need in needs if need}
     views = find_views(graph, pitches, {}, LANES)
     plan = plan_memory(graph, pitches=pitches, scratch=scratch, homes=views.homes)
+    conversion = Conversion(scale, plan.tensors[INPUT], on_vectors=on_vectors)
     for unroll_bytes in _UNROLL_BYTES:
         weights = Weights()
-        scale = weights.add("the input's scale", input_table(graph.conversion), reads=1)
+        block = weights.add("the input's scale", conversion.table, reads=1)
         bodies, kernels = _layers(graph, plan, views, weights, unroll_bytes)
         if (code_bytes := sum(size(body.items) for body in bodies)) > CODE_BUDGET:
             continue
         # Keeping rows that don't move by whole vectors reads one beyond them.
         arena_bytes = aligned(max(plan.size + LANES, *(kernel.reach for kernel in kernels)))
         directory = Directory(len(weights.blocks), len(graph.nodes))
-        conversion, rows = conversion_code(graph.conversion, plan.tensors[INPUT], directory, scale)
-        stages = [conversion, *bodies]
-        at_a_time = [rows, *(kernel.rows_a_pass for kernel in kernels)]
+        stages = [conversion.body(directory, block), *bodies]
+        at_a_time = [conversion.rows_a_pass, *(kernel.rows_a_pass for kernel in kernels)]
         yield Kernels(
             _PLACEHOLDER,
             weights.blocks,

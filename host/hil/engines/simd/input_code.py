@@ -1,11 +1,18 @@
-"""The first stage: converts a raw window to levels, a channel at a time, with its constants in registers."""
+"""The first stage: converts a raw window to levels.
 
+Where the vector unit can't, the CPU does, a channel at a time, with its constants in registers.
+"""
+
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from hil.engines.directory import Directory, Note
+from hil.engines.simd import lane_loop
 from hil.engines.simd.entry import load_word, only_if
+from hil.engines.simd.input_vectors import from_floats, from_halves
 from hil.engines.simd.registers import (
     ARENA,
     DIRECTORY,
@@ -15,6 +22,7 @@ from hil.engines.simd.registers import (
     ROWS_SLOT,
 )
 from hil.engines.simd.run_code import Body
+from hil.engines.simd.sums import LANES
 from hil.graph.ops.to_levels import FINE_BITS, FIXED_LIMIT, INPUT_SHIFT, ToLevels
 from hil.passes.arena import Placement
 from hil.program import DIRECTORY_ENTRY_BYTES
@@ -22,7 +30,7 @@ from hil.xtensa.assembler import Assembler, Label, Line
 from hil.xtensa.instruction_table import OPS
 from hil.xtensa.isa import STACK_POINTER
 
-_TARGET, _TABLE, _SOURCE = 2, 3, 4
+_TARGET, _TABLE, _SOURCE = lane_loop.TARGET, lane_loop.TABLE, lane_loop.SOURCE
 _KIND = 6
 _LOWEST, _HIGHEST, _MULTIPLIER, _OFFSET = 5, 6, 7, 9
 _FIRST, _SECOND, _THIRD = 10, 11, 12
@@ -41,7 +49,7 @@ _RECORD_WORDS = 8
 """For each channel. Where any is relative, one more follows, which is its drift."""
 
 
-def input_table(scale: ToLevels) -> bytes:
+def _table(scale: ToLevels) -> bytes:
     """For each channel, four constants for both types, one for float32 and three for int16."""
     center, limit, multiplier, bits = (
         field.astype(np.int64) for field in (scale.center, scale.limit, scale.multiplier, scale.fraction_bits)
@@ -54,32 +62,60 @@ def input_table(scale: ToLevels) -> bytes:
     return np.stack([*columns, scale.drift] if scale.relative else columns, axis=1).astype("<u4").tobytes()
 
 
-def conversion_code(scale: ToLevels, place: Placement, directory: Directory, block: int) -> tuple[Body, int]:
-    """With the rows that it takes at a time. That block of the weights holds `input_table`."""
-    asm = Assembler(_SCRATCH, (_CHANNELS_LEFT,))
-    writer = _Writer(asm, place, scale)
-    load_word(asm, _SOURCE, DIRECTORY, directory.notes + 4 * Note.WINDOW)
-    load_word(asm, _KIND, DIRECTORY, directory.notes + 4 * Note.KIND)
-    load_word(asm, _TABLE, DIRECTORY, DIRECTORY_ENTRY_BYTES * block)
-    asm.add(_TARGET, ARENA, place.offset)
-    if writer.ranged:
-        asm("l32i", _VALUE, STACK_POINTER, FIRST_ROW_SLOT)
-        asm.constant(_SCRATCH, place.pitch)
-        asm("mull", _VALUE, _VALUE, _SCRATCH)
-        asm("l32i", _RAW, STACK_POINTER, ROWS_SLOT)
-        asm("add.n", _TARGET, _TARGET, _VALUE)
-        asm("srai", _RAW, _RAW, writer.together.bit_length() - 1)
+class Conversion:
+    """`table` is its block of the weights, and `rows_a_pass` how many rows it takes at a time."""
+
+    def __init__(self, scale: ToLevels, place: Placement, *, on_vectors: bool) -> None:
+        self._place, self._asm = place, Assembler(_SCRATCH, (_CHANNELS_LEFT,))
+        asm, writer = self._asm, _Writer(self._asm, place, scale)
+        self.table, self.rows_a_pass = _table(scale), writer.together
+        kinds: dict[str, Callable[[], None]] = {"h": writer.halves, "f": writer.floats}
+        if on_vectors:
+            self.table, self.rows_a_pass = b"", LANES // math.gcd(LANES, place.channels)
+            kinds["h"] = partial(self._vectors, from_halves, scale, 2)
+            kinds["f"] = partial(self._vectors, from_floats, scale, 4)
+        self._ranged = place.length > self.rows_a_pass
+        if self._ranged:
+            asm("l32i", _VALUE, STACK_POINTER, FIRST_ROW_SLOT)
+            asm.constant(_SCRATCH, place.pitch)
+            asm("mull", _VALUE, _VALUE, _SCRATCH)
+            asm("l32i", _RAW, STACK_POINTER, ROWS_SLOT)
+            asm("add.n", _TARGET, _TARGET, _VALUE)
+        else:
+            asm.constant(_RAW, place.length)
+        done = Label()
+        for kind, convert in (kinds | {"b": writer.levels}).items():
+            asm("addi", _SCRATCH, _KIND, -ord(kind))
+            with only_if(asm, "beqz", _SCRATCH):
+                if kind == "b" or not on_vectors:
+                    asm("srai", _RAW, _RAW, writer.together.bit_length() - 1)
+                    asm("s32i", _RAW, STACK_POINTER, PASSES_SLOT)
+                convert()
+                asm("j", done)
+        asm.place(done)
+
+    def body(self, directory: Directory, block: int) -> Body:
+        asm = Assembler(_SCRATCH, ())
+        load_word(asm, _SOURCE, DIRECTORY, directory.notes + 4 * Note.WINDOW)
+        load_word(asm, _KIND, DIRECTORY, directory.notes + 4 * Note.KIND)
+        load_word(asm, _TABLE, DIRECTORY, DIRECTORY_ENTRY_BYTES * block)
+        asm.add(_TARGET, ARENA, self._place.offset)
+        asm.items += self._asm.lowered()
+        asm("l32i", DIRECTORY, STACK_POINTER, DIRECTORY_SLOT)
+        load_word(asm, ARENA, DIRECTORY, directory.arena)
+        return Body(asm.items, self._place if self._ranged else None)
+
+    def _vectors(self, loop: Callable[[Assembler, ToLevels, int], bytes], scale: ToLevels, size: int) -> None:
+        """Of as many rows as `_RAW` says, whose values have `size` bytes."""
+        asm, place = self._asm, self._place
+        asm.constant(_SCRATCH, place.channels)
+        asm("mull", _RAW, _RAW, _SCRATCH)
+        asm.add(_TABLE, _TABLE, len(self.table))
+        asm("addi", _RAW, _RAW, -1)
+        asm(f"addx{size}", lane_loop.LAST_BYTE, _RAW, _SOURCE)
+        asm("srai", _RAW, _RAW, LANES.bit_length() - 1)
         asm("s32i", _RAW, STACK_POINTER, PASSES_SLOT)
-    done = Label()
-    for kind, convert in {"h": writer.halves, "f": writer.floats, "b": writer.levels}.items():
-        asm("addi", _SCRATCH, _KIND, -ord(kind))
-        with only_if(asm, "beqz", _SCRATCH):
-            convert()
-            asm("j", done)
-    asm.place(done)
-    asm("l32i", DIRECTORY, STACK_POINTER, DIRECTORY_SLOT)
-    load_word(asm, ARENA, DIRECTORY, directory.arena)
-    return Body(asm.lowered(), place if writer.ranged else None), writer.together
+        self.table += loop(asm, scale, place.length * place.channels)
 
 
 class _Writer:

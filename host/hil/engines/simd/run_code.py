@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from hil.engines.directory import Directory, Note, Record
-from hil.engines.kernels import BYTEARRAY_TYPECODE
+from hil.engines.kernels import BYTEARRAY_TYPECODE, Scaling
 from hil.engines.simd.entry import RESULT, Entry, load_word, only_if, return_none
 from hil.engines.simd.registers import (
     ARENA,
@@ -31,8 +33,8 @@ from hil.engines.simd.sums import LANES
 from hil.graph.network import IntGraph
 from hil.passes.arena import Placement
 from hil.program import DIRECTORY as DIRECTORY_NAME
-from hil.xtensa.abi import small_int
-from hil.xtensa.assembler import Assembler, Item, Label
+from hil.xtensa.abi import Helper, small_int
+from hil.xtensa.assembler import FUNCTION_TABLE, Assembler, Item, Label
 from hil.xtensa.isa import STACK_POINTER
 
 _ITEMS = 12
@@ -46,7 +48,13 @@ class Body(NamedTuple):
     """Its output, if it computes only the rows that it is asked for."""
 
 
-def emit_run(graph: IntGraph, directory: Directory, bodies: Sequence[Body], names: list[str | int]) -> bytes:
+def emit_run(
+    graph: IntGraph,
+    directory: Directory,
+    bodies: Sequence[Body],
+    names: list[str | int],
+    scaling: Scaling | None = None,
+) -> bytes:
     asm, predict, start = Assembler(SCRATCH, COUNTERS), Label(), Label()
     entry = Entry(asm, arguments=3, otherwise=predict)
     entry.buffer(0, DIRECTORY, directory.size, 4)
@@ -62,7 +70,9 @@ def emit_run(graph: IntGraph, directory: Directory, bodies: Sequence[Body], name
     kept = {DIRECTORY_SLOT: DIRECTORY, FIRST_SLOT: _FIRST, LAST_SLOT: _LAST, SCORES_SLOT: SUM}
     for slot, register in kept.items():
         asm("s32i", register, STACK_POINTER, slot)
-    for stage, body in enumerate([*bodies, Body(_answer(graph.outputs), None)]):
+    for stage, body in enumerate(
+        [*bodies, Body(_value(scaling) if scaling else _answer(graph.outputs), None)]
+    ):
         if not body.items:
             continue
         asm.constant(SUM, stage)
@@ -161,6 +171,27 @@ def _exchange(asm: Assembler, *, skewed: bool) -> None:
             asm("ee.vld.128.ip", vector, BEST_SUM, LANES)
         asm("ee.vst.128.ip", vector, STREAM, LANES)
     asm.place(nothing)
+
+
+def _value(scaling: Scaling) -> list[Item]:
+    """The same float as `values` gives."""
+    asm, score, step = Assembler(SCRATCH, ()), 0, 1
+    asm("l32i", SOURCE, STACK_POINTER, SCORES_SLOT)
+    asm.constant(BEST_SUM, np.float32(scaling.step).view(np.int32).item())
+    asm("l32i", SUM, SOURCE, 0)
+    asm("l32r", SCRATCH, FUNCTION_TABLE)
+    asm("wfr", step, BEST_SUM)
+    if scaling.relu:
+        asm.constant(BEST_SUM, 0)
+        asm("max", SUM, SUM, BEST_SUM)
+    asm("float.s", score, SUM, 0)
+    asm("mul.s", score, score, step)
+    asm("l32i", SCRATCH, SCRATCH, 4 * Helper.NEW_FLOAT)
+    asm("rfr", RESULT, score)
+    asm("callx8", SCRATCH)
+    asm("mov.n", 2, RESULT)
+    asm("retw.n")
+    return asm.items
 
 
 def _answer(outputs: int) -> list[Item]:

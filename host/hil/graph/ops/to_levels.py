@@ -54,6 +54,11 @@ class ToLevels(IntOperator):
         return np.dtype(np.int16 if self.wide else np.int8)
 
     @property
+    def passes_counts(self) -> bool:
+        """Whether an int16 is its own level, but for -32768."""
+        return self.wide and not (self.relative or self.fraction_bits.any() or self.center.any())
+
+    @property
     def remembers(self) -> bool:
         return bool(self.relative)
 
