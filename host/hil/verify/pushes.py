@@ -94,7 +94,7 @@ class Pushes:
                 continue
             content = b"".join(map(stream.module.read, _results(program)))
             value = answer if model.labels else model.task.answers(model.real(np.frombuffer(content, "<i4")))
-            yield Fed((cost.cycles + scaling_cycles(model)) / mhz, np.asarray(value), content)
+            yield Fed((cost.cycles + scaling_cycles(program)) / mhz, np.asarray(value), content)
 
 
 def _results(program: ModelProgram) -> tuple[Span, ...]:
