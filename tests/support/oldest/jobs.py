@@ -17,6 +17,7 @@ from hil.graph.task import activate
 from hil.targets.survey import survey
 from hil.verify.detections import Detector
 from hil.verify.pushes import Pushes, reference_words
+from support.conversions import hard_raw
 from support.driving import assert_layers_right, driver
 from support.graphs import hard_levels, random_graph_model
 from support.kernels import upload
@@ -91,6 +92,15 @@ def every_call_on_a_target(port):
                 np.testing.assert_array_equal(scores, model.scores(window[None])[0])
                 np.testing.assert_allclose(answer.ravel(), model.predict(window[None]).ravel(), rtol=1e-5)
         assert target.events == []
+
+
+@job
+def resampling_takes(port):
+    model = replace(tiny_model(), resampled=True)
+    with connect(port) as target:
+        load(target, model)
+        for take in hard_raw(model, length=7):
+            np.testing.assert_array_equal(driver(target).predict(take).scores, model.scores(take[None])[0])
 
 
 @job
