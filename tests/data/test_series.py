@@ -1,14 +1,11 @@
 """UCR tables, `.ts` files and run-to-failure tables."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from hil.data.load import load_dataset, load_windows
 from hil.data.options import DataOptions, Expect
-from hil.data.window import resample
 from hil.errors import InputError
 from support.recordings import csv_text, signal, told, write
 
@@ -154,17 +151,6 @@ def test_several_sets_in_a_folder_are_not_mixed(fleet):
     write(fleet, {"train_A2.txt": engines([90, 60]), "test_A2.txt": engines([40, 50])})
     with pytest.raises(InputError, match="several data sets"):
         load_dataset(fleet)
-
-
-def test_the_manual_s_resampler_matches_training():
-    manual = (Path(__file__).parents[2] / "docs/data.md").read_text(encoding="utf-8")
-    device = {}
-    exec(manual.split("```python\n")[1].split("```")[0], device)
-    for length in (7, 26, 29):
-        values = signal(length, 1)
-        np.testing.assert_allclose(
-            device["resample"](values[:, 0].tolist(), 26), resample(values, 26)[:, 0], atol=1e-5
-        )
 
 
 def test_series_of_one_channel_are_no_log_for_a_model_of_three(tmp_path):

@@ -68,7 +68,7 @@ def test_predict_equals_the_host_for_floats_and_int16(sim, model):
     for target in sim, Emu():
         target.load(build_program(model, arch=target.info.arch))
         for window in raw_windows(model):
-            scores, answer = driver(target).predict(window)
+            scores, answer, _ = driver(target).predict(window)
             assert scores.tolist() == model.scores(window[None])[0].tolist()
             if answer is not None:
                 assert np.ravel(answer) == pytest.approx(model.predict(window[None]).ravel(), rel=1e-5)

@@ -168,3 +168,21 @@ def test_a_hop_takes_a_small_part_of_a_windows_modelled_cycles():
 def test_an_impossible_hop_is_refused(hop):
     with pytest.raises(InputError, match="The hop must be from 1"):
         summarize(benchmark_model("stream"), hop=hop)
+
+
+@pytest.mark.slow
+def test_a_second_of_sound_streams_within_its_budget_and_fits_a_bare_board():
+    front_end = {
+        "frontend": "mel",
+        "sample_rate": 16000,
+        "frame_length": 512,
+        "frame_hop": 160,
+        "frame_bins": 40,
+    }
+    network = {"filters": [32] * 3, "kernels": 5, "pool_size": [2, 2, 1], "global_pool": "avg", "fc_units": 0}
+    summary = summarize(
+        load_model(CNN1DConfig(signal_length=16000, num_classes=12, **front_end, **network)), hop=1280
+    )
+    assert summary.esp32s3["simd"].stream_cycles <= 120_000
+    assert summary.esp32s3["viper"].stream_cycles <= 1_500_000
+    assert all(fit.without_psram for fit in summary.fits.values())

@@ -7,7 +7,7 @@ from hil.api.models import load_model
 from hil.choices import ENGINES
 from hil.costs.estimate import estimate
 from hil.engines.build import build_program
-from hil.engines.model_program import ARENA, NATIVE_PREDICT
+from hil.engines.model_program import ARENA
 from hil.engines.simd.registers import SCRATCH, SUM
 from hil.errors import DeviceError, InputError
 from hil.graph.config import CNN1DConfig
@@ -55,7 +55,7 @@ def test_the_estimate_adds_up_to_what_whole_calls_cost(program):
     assert figures.instructions == whole.instructions
     assert figures.cycles == pytest.approx(whole.cycles, abs=3)
     module.write(program.model.quantized.conversion.to_raw(probe[0]))
-    assert figures.predict_cycles == pytest.approx(module.call(NATIVE_PREDICT)[1].cycles, abs=3)
+    assert figures.predict_cycles == pytest.approx(module.call(program.native_predict)[1].cycles, abs=3)
 
     target = loaded(program)
     assert next(driver(target).infer(probe)).time_us == pytest.approx(figures.microseconds(160), abs=0.02)

@@ -43,7 +43,7 @@ def test_every_call_agrees_with_the_reference(sim, keys):
     assert len(driver(sim).time_layers(levels[:1])[0]) == len(model.quantized.layers)
 
     for raw in levels[1].astype(np.float32) / 50, levels[2].astype(np.int16) // 50:
-        scores, answer = driver(sim).predict(raw)
+        scores, answer, _ = driver(sim).predict(raw)
         np.testing.assert_array_equal(scores, model.quantized.scores(model.levels(raw[None]), INPUT)[0])
         np.testing.assert_allclose(answer.ravel(), model.predict(raw[None]).ravel(), rtol=1e-5)
     assert (sim.retries, sim.events) == (0, [])

@@ -52,7 +52,9 @@ def make_dataset(read: Corpus, labels: tuple[str, ...], tested: str, given: Spec
     reading = structs.replace(reading, target_cap=cap, pinned=pinned)
     cutting = cutting_of(sides[0] + sides[1], window, hop) if hop else "each a whole series"
     if resampled:
-        cutting = f"resampled linearly from series of {min(lengths)} to {max(lengths)}; do so on the device"
+        cutting = (
+            f"resampled linearly from series of {min(lengths)} to {max(lengths)}; the model does the same"
+        )
     how = "; ".join(split.how) or f"tested on {tested}"
     understood = (
         ("Data", f"{corpus.files}: {counted(len(recordings), 'recording')}"),

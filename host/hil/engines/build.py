@@ -29,6 +29,7 @@ _VIPER_FUNCTION = re.compile(r"^@micropython\.viper\ndef (\w+)", re.MULTILINE)
 _VIPER_DECORATOR = re.compile(r"^ *@micropython\.viper\n", re.MULTILINE)
 _BYTECODE_CYCLES_PER_MAC = 3000
 _RESAMPLING_CYCLES_A_BYTE = 200
+_LONG_WINDOW = 2048
 _WORTH = (
     (stock.PSRAM, 100),
     (stock.PSRAM_AND_WIFI, 1.5),
@@ -132,13 +133,20 @@ def _link(model: Model, engine: str, arch: str | None, kernels: Kernels) -> Mode
         buffers=_buffers(kernels),
         arrays=(Buffer("the scores", 4 * graph.outputs, variable=SCORES, typecode="i"),),
         directory_bytes=kernels.directory.size,
-        input_bytes=4 * graph.input_shape.size,
+        input_bytes=_input_bytes(model),
         expected_seconds=(cycles + _RESAMPLING_CYCLES_A_BYTE * _resampled_bytes(model)) / 160e6,
         model=model,
         engine=engine,
         kernels=kernels,
         source=source,
     )
+
+
+def _input_bytes(model: Model) -> int:
+    """Sound comes from its driver as int16, and a second of it in floats would take a quarter of the RAM."""
+    values = model.graph.input_shape.size
+    is_sound = model.quantized.conversion.passes_counts and not model.resampled and values >= _LONG_WINDOW
+    return values * (2 if is_sound else 4)
 
 
 def _buffers(kernels: Kernels) -> tuple[Buffer, ...]:

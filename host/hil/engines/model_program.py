@@ -6,6 +6,7 @@ import numpy as np
 
 from hil.engines.kernels import Kernels, Scaling
 from hil.graph.model import Model
+from hil.graph.ops.to_levels import as_int16
 from hil.passes.timeline import Stage, stages
 from hil.program import DIRECTORY, Call, Program, Span
 
@@ -53,6 +54,10 @@ class ModelProgram(Program):
         """All of `predict`, if the program `answers_natively`."""
         return Call(self.kernels.predicts, (None,), "predict")
 
+    def as_given(self, windows: np.ndarray) -> np.ndarray:
+        """Raw windows in the widest type that the program has room for."""
+        return windows if self.input_bytes >= 4 * self.model.graph.input_shape.size else as_int16(windows)
+
     @property
     def stages(self) -> tuple[Stage, ...]:
         return stages(self.model.quantized, self.kernels.plan, self.kernels.granules)
@@ -64,6 +69,12 @@ class ModelProgram(Program):
     @property
     def scores(self) -> Span:
         return Span(SCORES, 0, 4 * self.model.quantized.outputs)
+
+    @property
+    def results(self) -> tuple[Span, ...]:
+        """The scores, and any novelty's int32."""
+        novelty = self.model.quantized.novelty
+        return (self.scores, self.span(novelty.tensor)._replace(size=4)) if novelty else (self.scores,)
 
     def span(self, tensor: str) -> Span:
         place = self.kernels.plan.tensors.get(tensor)

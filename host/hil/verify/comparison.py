@@ -49,7 +49,8 @@ class Comparison:
         for done, index in enumerate(indices):
             window = self.windows[index]
             takes = _takes(window) if self.driver.model.resampled and not done else []
-            for raw in window, as_int16(window), *takes:
+            typed = {each.dtype: each for each in (self.driver.program.as_given(window), as_int16(window))}
+            for raw in *typed.values(), *takes:
                 self.predict_calls += 1
                 if found := self._predict_difference(raw):
                     self.differences.setdefault(index, found)
@@ -65,11 +66,15 @@ class Comparison:
         return Mismatch(vector=index, name=self.names[index], signal=signal, **found._asdict())
 
     def _predict_difference(self, raw: np.ndarray) -> Difference | None:
-        model, (scores, answer) = self.driver.model, self.driver.predict(raw)
+        model, (scores, answer, novelty) = self.driver.model, self.driver.predict(raw)
         place, wanted_scores = f"predict() of {raw.dtype}", model.scores(raw[None])
         if len(raw) != model.graph.input_shape.length:
             place += f" in a take of {len(raw)} samples"
         if found := difference(f"the scores from {place}", scores[None], wanted_scores):
+            return found
+        if found := difference(
+            f"the novelty from {place}", np.array([[novelty]]), model.novelty(raw[None])[None]
+        ):
             return found
         wanted = model.task.answers(model.real(wanted_scores)).reshape(1, -1)
         # A board scales a regression's scores in single precision.

@@ -59,10 +59,13 @@ def modelled_wait(
     penalty, module = cost.psram_penalty_cycles * needs_psram, ModelledModule(program)
     enough, times = max(_MODELLED_INSTRUCTIONS // cost.instructions, _FEWEST_MODELLED), {}
     for index in [] if cost.counted else suspects.tolist():
-        times[index] = (predict_cycles(module, program, expected.windows[index]) + penalty) / mhz
+        times[index] = (
+            predict_cycles(module, program, program.as_given(expected.windows[index])) + penalty
+        ) / mhz
         if len(times) >= enough and not (budget_us and _CLOSE * budget_us < max(times.values()) <= budget_us):
             break
-    typical = (cost.predict_cycles + penalty) / mhz
+    in_floats = program.as_given(expected.windows[:1]).dtype == np.float32
+    typical = ((cost.predict_cycles if in_floats else cost.predict_int16_cycles or 0) + penalty) / mhz
     worst = max(times, key=times.__getitem__, default=0)
     return Wait(
         basis="modelled",

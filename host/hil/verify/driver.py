@@ -24,6 +24,7 @@ class Prediction(NamedTuple):
     scores: np.ndarray
     answer: np.ndarray | None
     """What `predict` returned; None where the target can't run the Python that scales a regression."""
+    novelty: float
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,12 @@ class Driver:
         length = self.model.graph.input_shape.length if len(window) in self.model.lengths else len(window)
         self._check(np.empty((1, length, *window.shape[1:]), window.dtype), RAW, np.float32, np.int16)
         whole = self.target.info.runs_python
-        step = PREDICT if whole else self.program.native_predict, [self.program.scores]
-        ((answer, (scores,)),) = self.target.walk(window, [step])
+        step = PREDICT if whole else self.program.native_predict, self.program.results
+        ((answer, (scores, *excess)),) = self.target.walk(window, [step])
+        found = self.model.quantized.novelty
+        novelty = 1 + int(np.frombuffer(excess[0], "<i4")[0]) / found.limit if found else 0.0
         answered = whole or answers_natively(self.model, self.program.kernels)
-        return Prediction(np.frombuffer(scores, "<i4"), answer if answered else None)
+        return Prediction(np.frombuffer(scores, "<i4"), answer if answered else None, novelty)
 
     def convert(self, window: np.ndarray) -> np.ndarray:
         """The levels that the device makes of one raw window."""
@@ -95,7 +98,7 @@ class Driver:
     def time_predict(self, windows: np.ndarray, rounds: int) -> np.ndarray:
         """For each raw float32 window, the microseconds of that many calls of `predict`."""
         self._check(windows, RAW, np.float32)
-        results = self.target.stream(windows, [PREDICT] * rounds, self.program.scores)
+        results = self.target.stream(self.program.as_given(windows), [PREDICT] * rounds, self.program.scores)
         return np.array([result.microseconds for result in results])
 
     def _times(self, levels: np.ndarray, calls: list[Call]) -> np.ndarray:

@@ -73,7 +73,11 @@ def prove_kernels(driver: Driver) -> None:
     trials = [
         (first_difference, levels) for levels in (probe, np.random.default_rng(0).choice(ends, probe.shape))
     ]
-    trials += [(_conversion_difference, raw) for raw in trying_rows(scale, len(probe))]
+    trials += [
+        (_conversion_difference, raw)
+        for raw in trying_rows(scale, len(probe))
+        if raw.nbytes <= driver.program.input_bytes
+    ]
     for trial, window in trials:
         try:
             found = trial(driver, window)

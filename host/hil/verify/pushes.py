@@ -14,7 +14,6 @@ from hil.graph.cnn import seeded
 from hil.graph.model import Model
 from hil.graph.tensor import INPUT
 from hil.link.channel import BLOCK_BYTES
-from hil.program import Span
 from hil.targets.base import Fed, Sink, Target
 
 
@@ -77,7 +76,7 @@ class Pushes:
         """`target` has `program` loaded."""
         if not target.info.runs_python:
             return self.modelled(program, target.info.clock_mhz or 1)
-        sink = Sink("Stream", (self.hop, self.samples.dtype.char), "push", _results(program), self._rewind)
+        sink = Sink("Stream", (self.hop, self.samples.dtype.char), "push", program.results, self._rewind)
         return target.feed(sink, self.samples, self.ends)
 
     def _rewind(self, row: int) -> int:
@@ -92,15 +91,9 @@ class Pushes:
             if answer is None:
                 yield Fed(cost.cycles / mhz, None, b"")
                 continue
-            content = b"".join(map(stream.module.read, _results(program)))
+            content = b"".join(map(stream.module.read, program.results))
             value = answer if model.labels else model.task.answers(model.real(np.frombuffer(content, "<i4")))
             yield Fed((cost.cycles + scaling_cycles(program)) / mhz, np.asarray(value), content)
-
-
-def _results(program: ModelProgram) -> tuple[Span, ...]:
-    """A prediction's words: the scores, and then any novelty, since events rest on that too."""
-    novelty = program.model.quantized.novelty
-    return (program.scores, program.span(novelty.tensor)._replace(size=4)) if novelty else (program.scores,)
 
 
 def reference_words(model: Model, windows: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def every_call_on_a_target(port):
             raw = model.quantized.conversion.to_raw(levels[1] * 1.01)
             odd = np.resize(np.float32([np.nan, np.inf, -np.inf, -0.0, 1e-45, -3e38]), raw.shape)
             for window in raw, odd, np.clip(raw, -32768, 32767).astype(np.int16):
-                scores, answer = driver(target).predict(window)
+                scores, answer, _ = driver(target).predict(window)
                 np.testing.assert_array_equal(scores, model.scores(window[None])[0])
                 np.testing.assert_allclose(answer.ravel(), model.predict(window[None]).ravel(), rtol=1e-5)
         assert target.events == []
