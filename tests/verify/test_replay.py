@@ -14,7 +14,7 @@ from hil.api.replay import prepare_replay, replay
 from hil.choices import ENGINES
 from hil.costs.hop import default_hop
 from hil.data.continuous import NO_CLASS, Signal
-from hil.formats.report import Detection
+from hil.formats.replay_records import Detection
 from hil.render.terminal import show_run
 from hil.targets.emu import Emu
 from hil.verify import pace

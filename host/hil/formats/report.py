@@ -6,6 +6,8 @@ from typing import Literal
 import msgspec
 
 from hil.choices import DEFAULT_MHZ
+from hil.formats.record import Record
+from hil.formats.replay_records import Replay
 from hil.graph.task import Metric
 from hil.targets.info import Basis, Event, Placed, TargetInfo
 
@@ -16,10 +18,6 @@ Z_95 = 1.96
 """Standard deviations to either end of `Quality.interval`."""
 COMPLETES = "run completes"
 """The name of the check that fails where `Report.error` is set."""
-
-
-class Record(msgspec.Struct, kw_only=True):
-    pass
 
 
 class ModelFacts(Record, kw_only=True):
@@ -209,90 +207,6 @@ class Outputs(Record, kw_only=True):
     truth: list[float]
     predicted: list[float]
     """For each labelled vector, the class index or a regression's first output."""
-
-
-class HopTime(Record, kw_only=True):
-    """Microseconds for all the calls of `Stream.push` in one hop. Never the PC's time."""
-
-    basis: Basis
-    mhz: int
-    lasts: float
-    """How long the sensor takes to deliver a hop."""
-    mean: float
-    slowest: float
-    lag: float
-    """The most work that is left over when the next hop's samples are in."""
-    timed: int
-    """How many of the recording's hops these are from. With none, they are from the model's probes."""
-
-
-class Occurrence(Record, kw_only=True):
-    """An event that the device gives, or a labelled one that it misses."""
-
-    label: str
-    seconds: float
-    """Into the recording."""
-    outcome: Literal["found", "missed", "repeated", "false alarm"] | None = None
-    """None where the recording has no labels."""
-    delay: float | None = None
-    """Seconds from the labelled start."""
-
-
-class Tally(Record, kw_only=True):
-    found: int
-    missed: int
-    repeated: int
-    false_alarms: int
-    false_alarms_an_hour: float
-    median_delay: float | None
-    max_delay: float | None
-
-
-class Detection(Record, kw_only=True):
-    """What the module's `Events` makes of the predictions, with these arguments."""
-
-    background: list[str]
-    confidence: float
-    hold: int
-    release: int
-    events: list[Occurrence] = []
-    total: Tally | None = None
-    classes: dict[str, Tally] = {}
-    """Both need labels."""
-
-
-class Trace(Record, kw_only=True):
-    """The recording in columns of equal length, for the plot."""
-
-    channels: list[str]
-    lows: list[list[float]]
-    highs: list[list[float]]
-    """Both for each of the first channels, from 0 to 1 over its range."""
-    truth: list[float | None]
-    predicted: list[float | None]
-    """The commonest class's index, or the mean of a regression's first output."""
-
-
-class Replay(Record, kw_only=True):
-    """A recording through the module's `Stream`. `Report.vectors` counts its predictions."""
-
-    samples: int
-    rate: float
-    typecode: Literal["h", "f"]
-    hop: int
-    pieces: int
-    labelled: bool
-    windows: int
-    """Those that `Report.quality` and `Report.predict_us` are from. They don't overlap."""
-    trained_on: float
-    """The share of the samples that the model may have been trained on."""
-    hop_us: HopTime | None = None
-    detection: Detection | None = None
-    trace: Trace | None = None
-
-    @property
-    def seconds(self) -> float:
-        return self.samples / self.rate
 
 
 class Pair(Record, kw_only=True):

@@ -4,7 +4,8 @@ import math
 
 from hil.errors import InputError
 from hil.files import PathLike
-from hil.formats.report import Check, Detection, Quality, Report
+from hil.formats.replay_records import Detection
+from hil.formats.report import Check, Quality, Report
 from hil.gate.change import compare, conflicts, finished
 from hil.gate.regression import regression_checks
 from hil.gate.speed import Speed, exact_time, speed

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.formats.report import Change, Latency, Mismatch, Outputs, Replay, Report, Trace
+from hil.formats.replay_records import Replay, Trace
+from hil.formats.report import Change, Latency, Mismatch, Outputs, Report
 from hil.render import change_tables, plots, replay_plot, replay_text, tables
 from hil.render.plots import Bar
 from hil.render.svg import ACCENT, BAD, GOOD, MUTED

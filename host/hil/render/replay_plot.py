@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from hil.formats.report import Occurrence, Replay, Trace
+from hil.formats.replay_records import Occurrence, Replay, Trace
 from hil.render.plots import room_for, short
 from hil.render.svg import ACCENT, BAD, GOOD, INK, LINE, MUTED, canvas, drawing
 

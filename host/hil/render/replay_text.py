@@ -1,6 +1,7 @@
 """A replay's figures as plain text, which every rendering lays out in its own way."""
 
-from hil.formats.report import Detection, HopTime, Replay, Report, Tally
+from hil.formats.replay_records import Detection, HopTime, Replay, Tally
+from hil.formats.report import Report
 from hil.render.text import Headline, Table, duration
 
 _MOST_CLASSES, _MOST_EVENTS = 20, 12

@@ -11,7 +11,7 @@ from hil.data.continuous import NO_CLASS, Signal
 from hil.data.wording import listed
 from hil.device.events import Events
 from hil.errors import InputError
-from hil.formats.report import Detection, Occurrence, Tally
+from hil.formats.replay_records import Detection, Occurrence, Tally
 from hil.graph.model import Model
 from hil.graph.task import activate, probabilities
 

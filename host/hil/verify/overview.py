@@ -3,7 +3,7 @@
 import numpy as np
 
 from hil.data.continuous import NO_CLASS, Signal
-from hil.formats.report import Trace
+from hil.formats.replay_records import Trace
 from hil.graph.model import Model
 
 _COLUMNS, _CHANNELS = 900, 6

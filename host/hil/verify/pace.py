@@ -3,7 +3,8 @@
 import numpy as np
 
 from hil.engines.model_program import ModelProgram
-from hil.formats.report import Check, HopTime, Report
+from hil.formats.replay_records import HopTime
+from hil.formats.report import Check, Report
 from hil.gate.speed import exact_time
 from hil.verify.pushes import Pushes
 

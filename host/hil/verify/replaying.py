@@ -11,7 +11,8 @@ from hil.data.dataset import Windows
 from hil.data.wording import counted
 from hil.engines.model_program import ModelProgram
 from hil.errors import InputError
-from hil.formats.report import Mismatch, Replay
+from hil.formats.replay_records import Replay
+from hil.formats.report import Mismatch
 from hil.graph.model import Model
 from hil.graph.operators import in_batches
 from hil.graph.ops.to_levels import as_int16
