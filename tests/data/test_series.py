@@ -157,3 +157,15 @@ def test_series_of_one_channel_are_no_log_for_a_model_of_three(tmp_path):
     np.savetxt(tmp_path / "a.tsv", np.column_stack([Y, signal(20, 96)]))
     with pytest.raises(InputError, match=r"1 channel .* where 3 are needed"):
         load_windows(tmp_path / "a.tsv", Expect(16, 3, ("column1", "column2", "column3")))
+
+
+def test_the_parts_of_a_take_that_was_cut_short_are_not_stretched(tmp_path):
+    for label, lengths in ("up", [200] * 5 + [90]), ("down", [200] * 4 + [110, 85]):
+        (tmp_path / label).mkdir()
+        for take, length in enumerate(lengths):
+            values = signal(length, seed=take + 10 * len(label))
+            np.savetxt(
+                tmp_path / label / f"take{take:03}.csv", values, delimiter=",", header="x,y,z", comments=""
+            )
+    data = load_dataset(tmp_path)
+    assert (len(data.train) + len(data.test), data.resampled) == (9, False)

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+import soundfile
+from scipy.signal import resample, resample_poly
 from scipy.stats import mannwhitneyu
 
 import hil
@@ -134,8 +136,8 @@ def test_the_one_class_of_the_training_data_is_the_healthy_one(tmp_path):
 
 
 def test_too_few_windows_and_a_config_are_refused(tmp_path):
-    with pytest.raises(hil.InputError, match="4 healthy training windows"):
-        fit_anomaly(hil.Windows(beats(4, 0)))
+    with pytest.raises(hil.InputError, match="3 healthy training windows"):
+        fit_anomaly(hil.Windows(beats(3, 0)))
     save(tmp_path / "pump.csv", 0)
     with pytest.raises(hil.InputError, match="no config"):
         hil.train_model(hil.load_dataset(tmp_path / "pump.csv", options=ANOMALY), steps=5)
@@ -155,6 +157,52 @@ def test_it_is_trained_run_and_gated_from_the_command_line(tmp_path, monkeypatch
         == 0
     )
     assert "AUC" in capsys.readouterr().out
-    # Without the flag, the same name gets a classifier again.
+    # Without the flag, the same data is learnt as before, and other data gets a classifier.
+    assert main(["train", "pump.csv", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["model"]["labels"] == ["normal", "anomaly"]
     assert main(["train", "later", "--steps", "20", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["model"]["labels"] == ["loose", "normal"]
+
+
+def mains(samples, seed, harmonic=0.0):
+    rng = np.random.default_rng(seed)
+    phase = 2 * np.pi * np.arange(samples) / 32 + rng.uniform(0, 6)
+    return (np.sin(phase) + harmonic * np.sin(5 * phase) + rng.normal(0, 0.02, samples)).astype(np.float32)
+
+
+@pytest.mark.parametrize("cut", [True, False])
+def test_a_steady_tone_is_judged_at_any_phase_and_a_faint_harmonic_is_found(cut):
+    takes = mains(25_600, 0).reshape(100, 256) if cut else np.array([mains(256, seed) for seed in range(100)])
+    model = fit_anomaly(hil.Windows(takes[:, :, None]), cut=cut)
+    healthy, faulty = (np.array([mains(256, seed, size) for seed in range(100, 200)]) for size in (0, 0.1))
+    assert model.predict(healthy[:, :, None]).mean() <= 0.1 and model.predict(faulty[:, :, None]).all()
+
+
+def test_a_log_that_marks_only_its_faults_does_not_learn_them_as_healthy(tmp_path):
+    rows = [f"{x:.4f},{z:.4f},{'fault' * (5000 <= at < 6000)}" for at, (x, z) in enumerate(machine(9000, 0))]
+    (tmp_path / "log.csv").write_text("\n".join(["ax,az,label", *rows]))
+    with pytest.raises(hil.InputError, match="--normal unlabelled"):
+        hil.load_dataset(tmp_path / "log.csv", options=ANOMALY)
+    data = hil.load_dataset(
+        tmp_path / "log.csv", options=hil.DataOptions(task="anomaly", normal=("unlabelled",))
+    )
+    starts = data.train.origins["sample"][["row 5002" in each for each in data.train.origins["place"]]]
+    assert counts(data) == [[True, False], [True, True]] and not len(starts)
+    assert load_windows(tmp_path / "log.csv", hil.train_model(data).model.expects).y.any()
+
+
+def test_one_botched_window_does_not_blind_it():
+    windows = hums(256)(20, 0)
+    windows[7, 100:] = 0
+    assert fit_anomaly(hil.Windows(windows)).predict(hums(256)(20, 1, late=True) * 3).all()
+
+
+def test_sound_is_learnt_without_the_silence_of_a_short_take_or_the_resamplers_slope(tmp_path):
+    rng = np.random.default_rng(0)
+    for take, samples in enumerate([48_000] * 14 + [18_000]):
+        soundfile.write(tmp_path / f"take{take:03}.wav", rng.normal(0, 900, samples).astype(np.int16), 48_000)
+    data = hil.load_dataset(tmp_path, options=ANOMALY)
+    assert len(data.train) + len(data.test) == 14
+    model, later = hil.train_model(data).model, rng.normal(0, 900, (20, 48_000, 1))
+    for heard in resample(later, 16_000, axis=1), resample_poly(later, 1, 3, axis=1):
+        assert np.median(model.novelty(np.rint(heard))) < 1 < model.novelty(np.rint(1.5 * heard)).min()

@@ -210,9 +210,14 @@ def test_every_rendering_has_the_figures_and_the_report_opens_again(tmp_path, ca
 def test_the_gate_counts_events_and_compares_a_hop(log):
     first = hil.run_job(motions(), emu=True, replay=log, min_recall=0.8)
     assert first.passed and check(first, "events found").passed
-    again = hil.run_job(motions(), emu=True, replay=log, min_recall=0.8, baseline=first, events={"hold": 30})
-    assert [each.name for each in again.checks if not each.passed] == ["events found"]
+    again = hil.run_job(motions(), emu=True, replay=log, min_recall=0.8, baseline=first, events={"hold": 90})
+    assert [each.name for each in again.checks if not each.passed] == [
+        "events found",
+        "events against the baseline",
+    ]
     assert "Cycles of a hop, modelled" in [pair.name for pair in again.baseline.figures]
+    with pytest.raises(hil.InputError, match="replayed at a hop of"):
+        hil.run_job(motions(), emu=True, replay=log, baseline=first, options=hil.DataOptions(hop=13), count=9)
 
 
 @slow

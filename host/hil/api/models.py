@@ -153,7 +153,8 @@ def train_model(
             raise InputError(
                 "An anomaly model has no network to train, so it takes no config and no --steps."
             )
-        return _remembering(fit_anomaly(data.train, data.channel_names, seed), data)
+        model = fit_anomaly(data.train, data.channel_names, seed, cut=bool(data.reading.hop))
+        return _remembering(model, data)
     if config is None:
         config = default_config(data)
     else:

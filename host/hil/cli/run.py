@@ -18,6 +18,10 @@ EXAMPLES = (
 _EVENTS = "background", "confidence", "hold", "release"
 
 
+def probability(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", metavar="MODEL", help=f"{flags.MODEL_HELP}; with none, a demo")
     flags.add_engine_flag(parser)
@@ -52,7 +56,10 @@ def _add_replay_flags(parser: argparse.ArgumentParser) -> None:
         help="the classes that are no event (default: those with names like idle, noise or normal)",
     )
     group.add_argument(
-        "--confidence", type=float, metavar="P", help="the probability that an event needs (default 0.7)"
+        "--confidence",
+        type=probability,
+        metavar="P",
+        help="the probability that an event needs (default 0.7)",
     )
     for flag, text in (
         ("--hold", "for how many hops an event has to be predicted (default 2)"),

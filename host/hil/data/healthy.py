@@ -10,7 +10,20 @@ from hil.data.wording import class_key, counted, in_doubt, listed
 from hil.errors import InputError
 
 _USUAL = NORMAL, "healthy"
-_EVERY = ("all",)
+_EVERY, _BLANK = ("all",), "unlabelled"
+
+
+def with_healthy_classes(
+    recordings: list[Recording], spec: Spec, *, training: bool
+) -> tuple[list[Recording], tuple[str, ...]]:
+    """In a log with labels, the rows that have none are a class, which counts only if it is healthy."""
+    labelled = {each.source for each in recordings if each.label}
+    blank = {each for each in recordings if not each.label and each.source in labelled}
+    named = {each: replace(each, label=_BLANK) if each in blank else each for each in recordings}
+    healthy = healthy_classes(list(named.values()), spec, training=training)
+    if blank and _BLANK not in healthy:
+        spec.note("Left out", f"{counted(sum(map(len, blank)), 'row')} with no label; see --normal {_BLANK}")
+    return [new for old, new in named.items() if old not in blank or _BLANK in healthy], healthy
 
 
 def healthy_classes(recordings: list[Recording], spec: Spec, *, training: bool) -> tuple[str, ...]:
@@ -25,6 +38,8 @@ def healthy_classes(recordings: list[Recording], spec: Spec, *, training: bool) 
     named = (*given, *(label for label in found if class_key(label) in _USUAL))
     if not named and len(trained) == 1 and None not in trained:
         named = tuple(filter(None, trained - {ANOMALY}))
+    if keys == {ANOMALY, _BLANK} and not named:
+        return (_BLANK,)
     if named or keys <= {ANOMALY}:
         return tuple(dict.fromkeys(named))
     choices = {label: counted(count, "recording") for label, count in found.most_common(8)}

@@ -14,7 +14,7 @@ from hil.data.dataset import Dataset, Windows
 from hil.data.formats.contents import is_unnamed
 from hil.data.formats.edge_impulse import LABEL_INDEX
 from hil.data.grouping import assign_groups
-from hil.data.healthy import as_anomalies, healthy_classes
+from hil.data.healthy import as_anomalies, with_healthy_classes
 from hil.data.label import some
 from hil.data.landmarks import sound_trained_on
 from hil.data.make_dataset import make_dataset
@@ -55,7 +55,7 @@ def load_dataset(
     """
     failure = None
     before = earlier.reading
-    if before and options.task in (before.task, None if before.task != "anomaly" else before.task):
+    if before and options.task in (None, before.task):
         flags = replace(options, group=options.group or before.group, rate=options.rate or before.rate)
         again = replace(expect, reading=before)
         if before.resampled and not (options.window or options.hop):
@@ -64,6 +64,8 @@ def load_dataset(
         try:
             corpus, labels, tested = _read(path, test, spec, progress)
             named_alike = labels == (earlier.labels or ()) and not is_unnamed(*corpus.reading.channels)
+            # Any data has an anomaly model's labels.
+            named_alike &= options.task == "anomaly" or not spec.finds_anomalies
             if named_alike or _has_samples_of(earlier, corpus):
                 return make_dataset(corpus, labels, tested, spec)
         except InputError as error:
@@ -111,7 +113,7 @@ def _read(
             tested = other.files + ("" if test else ", found with the training data")
     healthy: tuple[str, ...] = ()
     if spec.finds_anomalies:
-        healthy = healthy_classes(corpus.recordings, spec, training=True)
+        corpus.recordings, healthy = with_healthy_classes(corpus.recordings, spec, training=True)
         for each in filter(_is_unlabelled, corpus.recordings):
             each.label = NORMAL
     else:
@@ -169,6 +171,7 @@ def _labels(corpus: Corpus, spec: Spec) -> tuple[str, ...]:
     """The class names, or none for regression."""
     problem = f"{corpus.files} has one class only"
     remedy = "Give a file or a folder for each class, name the labels' column with --label, or save them as y"
+    remedy += ". For healthy data alone, give --task anomaly"
     if any(map(_is_unlabelled, corpus.recordings)):
         words = word_readings(list(dict.fromkeys(each.source for each in corpus.recordings)))
         offer = in_doubt(" Its names may have the classes", "--label", {k: some(v) for k, v in words.items()})
@@ -234,6 +237,8 @@ def load_windows(
     if (own_test := [each for each in corpus.recordings if each.is_test]) or test_files:
         spec.note("Held out", f"only the test part of {path} is used")
     corpus.recordings = [replace(each, is_test=False) for each in own_test or corpus.recordings]
+    if spec.finds_anomalies:
+        corpus.recordings = as_anomalies(*with_healthy_classes(corpus.recordings, spec, training=False))
     assign_groups(corpus.recordings, None, is_split=True)
     if any(map(_is_unlabelled, corpus.recordings)):
         corpus.recordings = _unlabelled(corpus.recordings)
@@ -243,9 +248,6 @@ def load_windows(
     rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
     corpus.reading = structs.replace(corpus.reading, rate=rate)
     _check_length(corpus, spec)
-    if spec.finds_anomalies:
-        healthy = healthy_classes(corpus.recordings, spec, training=False)
-        corpus.recordings = as_anomalies(corpus.recordings, healthy)
     check_task(corpus, spec)
     _keep_known_classes(corpus, labels := spec.classes or corpus.class_order or _classes(corpus), spec)
 

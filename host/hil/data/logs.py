@@ -44,10 +44,10 @@ def read_logs(saved: list[Sheet], label: str | None, spec: Spec) -> Corpus:
         # Whatever its name, a column that changes only between recordings may tell who or what was recorded.
         tags += columns.fixed_columns(spans, (n for n in first.names if n not in (*roles, *channels)))
 
-    recordings = []
+    recordings, keeps = [], spec.keeps_unlabelled or spec.finds_anomalies
     for sheet, own in spans.items():
         clock, labelled = clocks[sheet], True if label is None else ~np.isnan(sheet[label])
-        values = sheet.numbers(list(map(sheet.column, channels)), spec.keeps_unlabelled or labelled)
+        values = sheet.numbers(list(map(sheet.column, channels)), keeps or labelled)
         targets = sheet.numbers([sheet.column(label)], labelled) if label and regression else None
         for start, stop in own:
             place = sheet.place(start) if stop - start < len(values) else sheet.source.name
@@ -80,7 +80,7 @@ def _spans(
         gaps = {span: None for span in own if label and np.isnan(sheet[label][span[0]])}
         if gaps and spec.keeps_unlabelled:
             spec.note("No label", f"where {label} is empty, nothing happens")
-            gaps = {}
+        gaps = {} if spec.keeps_unlabelled or spec.finds_anomalies else gaps
         unlabelled += [(sheet.place(start), stop - start) for start, stop in gaps]
         spans |= {sheet: [span for span in own if span not in gaps]} if len(gaps) < len(own) else {}
     if not spans:

@@ -23,6 +23,7 @@ FRAMES_WINDOW = 4
 """How many times longer a window is that a front end cuts into frames."""
 LONGEST_TAKE = 400
 STUB_RATIO = 10
+TIMED_SHARE, WHOLE_TAKE = 0.6, 0.9
 LIFE_WINDOW, LIFE_CAP = 30, 125.0
 ENOUGH_WINDOWS, ENOUGH_SOUNDS = 2000, 500
 OVERLAP_BYTES = 256 << 20
@@ -32,7 +33,7 @@ def usable(corpus: Corpus, spec: Spec) -> tuple[list[Recording], int | None]:
     """The recordings that give windows, and the window that slides over them: None if each is one window."""
     lengths = {each: length_at(each, corpus.reading.rate) for each in corpus.recordings}
     if _are_whole(corpus, list(lengths.values()), spec):
-        window, short = None, [] if corpus.kind == "series" else _broken_takes(corpus.recordings)
+        window, short = None, [] if corpus.kind == "series" else _broken_takes(corpus.recordings, spec)
         why = "far shorter than the others, or cut off"
         _check_test_length(corpus)
     else:
@@ -41,7 +42,9 @@ def usable(corpus: Corpus, spec: Spec) -> tuple[list[Recording], int | None]:
         if clips := [each for each in lengths if each.is_clip]:
             stub = median_high(lengths[each] for each in clips) / STUB_RATIO
             short += [each for each in clips if lengths[each] < stub]
-        why = f"{'far ' if clips else ''}shorter than the window of {window}"
+            # Silence in place of a machine's sound would be learnt as healthy, or raise an alarm.
+            short += [each for each in _parts(clips) if spec.finds_anomalies and each not in short]
+        why = f"{'far ' if clips and not spec.finds_anomalies else ''}shorter than the window of {window}"
     for each in short:
         del lengths[each]
     remaining = {(each.label, each.is_test) for each in lengths}
@@ -88,14 +91,22 @@ def _check_test_length(corpus: Corpus) -> None:
         )
 
 
-def _broken_takes(takes: list[Recording]) -> list[Recording]:
-    """Those of under a tenth of the usual length, and a file's last if only that one is shorter."""
+def _broken_takes(takes: list[Recording], spec: Spec) -> list[Recording]:
+    """Those of under a tenth of the usual length, a file's last if only that one is shorter, and `_parts`."""
     typical, by_file = median_high(map(len, takes)), defaultdict(list)
     stubs = [each for each in takes if STUB_RATIO * len(each) < typical]
     for each in (each for each in takes if STUB_RATIO * len(each) >= typical):
         by_file[each.source].append(each)
     regular = (own for own in by_file.values() if len(own) > 2 and set(map(len, own[:-1])) == {typical})
-    return stubs + [own[-1] for own in regular if len(own[-1]) < typical]
+    cut_off = [own[-1] for own in regular if len(own[-1]) < typical]
+    return list(dict.fromkeys([*stubs, *cut_off, *([] if spec.model.resampled else _parts(takes))]))
+
+
+def _parts(takes: list[Recording]) -> list[Recording]:
+    """The clearly shorter ones, where most takes were timed to one length, which none passes."""
+    longest = max(map(len, takes))
+    timed = sum(len(each) == longest for each in takes) >= TIMED_SHARE * len(takes)
+    return [each for each in takes if timed and len(each) < WHOLE_TAKE * longest]
 
 
 def _sliding_window(corpus: Corpus, spec: Spec) -> int:

@@ -94,6 +94,12 @@ class Gate:
         finished(report, "The report")
         self.require_metric(report, report.quality is not None)
         self.require_setup(report.engine, report.target)
+        before = self.baseline and self.baseline.replay
+        if before and report.replay and before.hop != report.replay.hop and not self.compare_anyway:
+            raise InputError(
+                f"The baseline was replayed at a hop of {before.hop}, and this run at {report.replay.hop}. "
+                f"Give --hop {before.hop}, or --compare-anyway."
+            )
         if (self.max_latency_us and not report.predict_us) or (
             self.min_recall and not (report.replay or (report.quality and report.quality.recall))
         ):

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from hil.formats.replay_records import Replay
 from hil.formats.report import Z_95, Change, Check, Drift, Quality, Report
 from hil.gate.change import compare, memory, most_slowed
 from hil.gate.speed import exact_time
@@ -35,6 +36,7 @@ def regression_checks(
         "latency": _latency(change, limit),
         "memory": _memory(baseline, report, limit, retrained=change.retrained),
         "quality": _quality(baseline.quality, report.quality),
+        "events": _events(baseline.replay, report.replay),
     }
     checks, drift = [], Drift(max_regression=limit, losses={})
     # A failed report, or a limit that was raised to let one change through, starts a new chain.
@@ -121,6 +123,23 @@ def _quality(was: Quality | None, now: Quality | None) -> _Judgement | None:
         if name in was.recall
     ]
     return next((each for each in (whole, *classes) if not each.passed), whole)
+
+
+def _events(old: Replay | None, new: Replay | None) -> _Judgement | None:
+    was, now = (each and each.detection and each.detection.total for each in (old, new))
+    if not (old and was):
+        return None
+    if not (new and now):
+        return _Judgement(math.inf, 0, 0, "The baseline counts events. Give --replay a labelled recording.")
+    had, has = (each.found + each.missed for each in (was, now))
+    found = _shares("Events found", (was.found / max(had, 1), had), (now.found / max(has, 1), has), Z_95)
+    hours = [each.samples / each.rate / 3600 for each in (old, new)]
+    pooled = (was.false_alarms + now.false_alarms) / sum(hours)
+    before, after = was.false_alarms_an_hour, now.false_alarms_an_hour
+    noise = Z_95 * math.sqrt(pooled * sum(1 / each for each in hours))
+    detail = f"False alarms an hour {before:,.1f} to {after:,.1f}; sampling noise is {noise:,.1f}."
+    alarms = _Judgement(after - before, 0, noise, detail)
+    return found if alarms.passed else alarms
 
 
 def _shares(name: str, old: tuple[float, int], new: tuple[float, int], deviations: float) -> _Judgement:

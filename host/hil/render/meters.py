@@ -13,7 +13,6 @@ from rich.table import Table
 from rich.text import Text
 
 from hil.capture.takes import Moment, Recorded
-from hil.data.window import LONGEST_TAKE
 from hil.data.wording import counted, listed
 from hil.printable import printable
 from hil.render.console import bars_hidden, err, out, print_json, say
@@ -114,9 +113,3 @@ class Meters:
                 "create no floats, lists or bytes in the sampler" if recorded.allocates else "check the cable"
             )
             say(f"  No file spans a gap. To have none, lower --rate or {cause}.", "yellow", console)
-        if take.files and not whole and recorded.rate * recorded.seconds <= LONGEST_TAKE:
-            say(
-                "  Training would stretch a part to a whole take: delete it unless it holds one.",
-                "yellow",
-                console,
-            )

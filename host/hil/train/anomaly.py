@@ -31,30 +31,37 @@ from hil.passes.quantize import quantize
 from hil.train.batches import channel_statistics
 from hil.train.views import view_for_spectra
 
-FEWEST_WINDOWS, MOST_CHANNELS = 5, 256
+FEWEST_WINDOWS, MOST_CHANNELS = 4, 256
 
 _MOST_WINDOWS, _MOST_VALUES = 4096, 1 << 25
 _MOST_CENTRES, _WINDOWS_A_CENTRE, _CENTRE_BYTES = 16, 4, 32_768
 _MOST_SAMPLES, _MOST_FEATURES = 4096, 512
 _FOLDS = 5
 _UNEXPLAINED = 0.6
-"""Windows line up in time if usual ones leave less than this share of their variance."""
+"""Windows line up in time if their mean leaves less than this share of their variance."""
 _HEADROOM = 3
 """An anomaly is often larger than anything healthy, and should not be clipped to look like it."""
 _FILTER_TAPS, _MOST_BANDS = 16, 32
 _FRAME_LENGTHS = min(RADICES), 512
 _FRAMES_A_WINDOW = 6
+_PASSBAND = 0.8
+"""Nearer to half the rate, the spectrum tells which filter a recording went through."""
 
 Features = tuple[Normalise, list[Node[FloatOperator]]]
 
 
 @threadpool_limits.wrap(1)
-def fit_anomaly(healthy: Windows, channel_names: Sequence[str] = (), seed: int = 0) -> Model:
-    """About `FALSE_ALARMS` of new healthy windows are taken for anomalies."""
+def fit_anomaly(
+    healthy: Windows, channel_names: Sequence[str] = (), seed: int = 0, *, cut: bool = False
+) -> Model:
+    """About `FALSE_ALARMS` of new healthy windows are taken for anomalies.
+
+    Windows that were `cut` from longer recordings may start anywhere, whatever their hop makes it seem.
+    """
     _check(healthy.x)
     rng, shape = seeded(seed), Shape(*healthy.x.shape[1:])
     x = Windows(healthy.x).spread(int(np.clip(_MOST_VALUES // shape.size, FEWEST_WINDOWS, _MOST_WINDOWS))).x
-    if shape.size <= _MOST_SAMPLES and (shape.length < 2 * _FILTER_TAPS or _line_up(x, rng)):
+    if shape.size <= _MOST_SAMPLES and (shape.length < 2 * _FILTER_TAPS or (not cut and _line_up(x))):
         (view, layers), told_by = _samples(x), "their shape, sample by sample"
     elif shape.length >= min(RADICES):
         (view, layers), told_by = _mean_spectrum(x), "their spectrum"
@@ -107,17 +114,17 @@ def _centres(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _left_out_distances(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each fold is a stretch of the windows, since neighbours may overlap."""
-    folds = np.array_split(np.arange(len(values)), _FOLDS)
+    folds = np.array_split(np.arange(len(values)), min(_FOLDS, len(values)))
     return np.concatenate(
         [nearest(values[fold], _centres(np.delete(values, fold, 0), rng)) for fold in folds]
     )
 
 
-def _line_up(x: np.ndarray, rng: np.random.Generator) -> bool:
+def _line_up(x: np.ndarray) -> bool:
     """As heartbeats or machine cycles do, when each window starts at the same point of one."""
-    shapes = x[:: len(x) // 512 + 1]
-    shapes = (shapes - shapes.mean(axis=1, keepdims=True)) / channel_statistics(x)[1]
-    return bool(_left_out_distances(shapes, rng).sum() < _UNEXPLAINED * np.square(shapes).sum())
+    shapes = (x - x.mean(axis=1, keepdims=True)) / channel_statistics(x)[1]
+    from_the_others = (shapes - shapes.mean(axis=0)) * len(x) / (len(x) - 1)
+    return bool(np.square(from_the_others).sum() < _UNEXPLAINED * np.square(shapes).sum())
 
 
 def _with_headroom(x: np.ndarray) -> Normalise:
@@ -133,7 +140,8 @@ def _samples(x: np.ndarray) -> Features:
 def _mean_spectrum(x: np.ndarray) -> Features:
     _, length, channels = x.shape
     frame = int(np.clip(1 << (2 * length // _FRAMES_A_WINDOW).bit_length() - 1, *_FRAME_LENGTHS))
-    bands = linear_bands(min(_MOST_FEATURES // channels, _MOST_BANDS), frame)
+    bands = linear_bands(count := min(_MOST_FEATURES // channels, _MOST_BANDS), frame)
+    bands = bands[: max(int(_PASSBAND * count), 1)]
     view, spectrum = view_for_spectra(x), Spectrum(bands, frame // 2, np.zeros(1))
     conversion = view.quantize_wide(x)
     twin = spectrum.for_samples(conversion.outputs(Tensor(Shape(length, channels)))[0])
