@@ -3,8 +3,9 @@
     python tests/benchmarks/training.py DATA_FOLDER
 
 Needs `hil` and `torch` in one environment. Both sides get the same network, initial weights, batches, loss,
-AdamW settings and one thread. PyTorch runs eagerly with its fused optimiser, and pools before batch norm and
-ReLU as hil does. Imports are inside the functions, so that PyTorch's timed command does not load hil.
+AdamW settings and one thread; only hil also takes the time to make its steps orthogonal. PyTorch runs eagerly
+with its fused optimiser, and pools before batch norm and ReLU as hil does. Imports are inside the functions,
+so that PyTorch's timed command does not load hil.
 """
 
 import argparse
@@ -178,6 +179,7 @@ def compare_steps(folder):
     from threadpoolctl import threadpool_limits
 
     from hil.graph.config import CNN1DConfig
+    from hil.train.optimiser import AdamW
     from hil.train.trainer import Trainer
 
     engines, _ = load(folder, "cmapss")
@@ -187,11 +189,13 @@ def compare_steps(folder):
     for name, (data, config) in cases.items():
         ours, theirs, *_ = recorded_training(data, config, steps=200)
         our_step, (_, torch_step) = Trainer(config, seed=0).step, torch_stepper(*torch_network(config))
+        with mock.patch("hil.train.trainer.Muon", AdamW):
+            plain_step = Trainer(config, seed=0).step
         with threadpool_limits(1):
             # PyTorch learns two biases where one would do, so its recurrent layers go their own way.
             for step in range(1 if config.recurrent else 3):
                 np.testing.assert_allclose(
-                    our_step(*ours[step]), torch_step(*theirs[step]).detach(), atol=1e-3
+                    plain_step(*ours[step]), torch_step(*theirs[step]).detach(), atol=1e-3
                 )
             pairs = [
                 (step_ms(our_step, ours[start : start + 10]), step_ms(torch_step, theirs[start : start + 10]))

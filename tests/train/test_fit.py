@@ -9,7 +9,7 @@ from hil.errors import InputError
 from hil.graph.config import CNN1DConfig
 from hil.graph.ops.conv import Conv
 from hil.passes.quantize import quantize
-from hil.train.augment import augmented, noise_level, resampled
+from hil.train.augment import augmented, blend, noise_level, resampled
 from hil.train.batches import BATCH_SIZE, Batches, channel_statistics
 from hil.train.default_network import MAX_PARAMETERS, choose_config
 from hil.train.fit import data_keys, fit
@@ -154,6 +154,33 @@ def test_statistics_keep_a_small_signal_on_a_large_offset():
     x = np.random.default_rng(0).normal([1e6, 0], [1, 1e-12], (3000, 400, 2)).astype(np.float32)
     mean, std = channel_statistics(x)
     np.testing.assert_allclose([mean[0], *std], [1e6, 1, 1e-12], rtol=0.01)
+
+
+def test_spikes_are_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, 0.01, (20, 500, 1)) + 10 * (rng.random((20, 500, 1)) < 0.02)
+    assert noise_level(x).max() < 0.05
+
+
+def test_a_blended_window_has_the_target_of_its_parts():
+    targets = np.eye(8, dtype=np.float32)
+    x = targets[:, :, None].copy()
+    blend(x, targets, np.random.default_rng(0), strength=1)
+    np.testing.assert_array_equal(x[:, :, 0], targets)
+    assert (np.diag(targets)[:4] == 1).all() and (abs(np.diag(targets)[4:] - 0.75) < 0.25).all()
+
+
+@pytest.mark.parametrize(
+    ("keys", "stride", "pools"),
+    [
+        ({"signal_length": 720}, 1, (8, 2, 2, 2, 1)),
+        ({"signal_length": 2048, "in_channels": 3}, 8, (2, 2, 2, 2, 1)),
+        ({"signal_length": 720, "continuous": True}, 4, (2, 2, 2, 1)),
+    ],
+)
+def test_a_long_series_is_pooled_where_that_is_cheap(keys, stride, pools):
+    config = choose_config(num_classes=3, **keys)
+    assert (config.strides[0], config.pool_size) == (stride, pools)
 
 
 def test_augmentation_parts():

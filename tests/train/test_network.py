@@ -9,7 +9,7 @@ from hil.errors import InputError
 from hil.graph.config import CNN1DConfig
 from hil.graph.task import activate
 from hil.train.losses import cross_entropy_gradient, squared_error_gradient
-from hil.train.optimiser import BETAS, EPSILON, AdamW
+from hil.train.optimiser import BETAS, EPSILON, AdamW, Muon, orthogonal
 from hil.train.trainable import Network
 
 BASE = {"signal_length": 21, "in_channels": 2, "filters": [4, 4], "fc_units": 3, "pool_size": 1}
@@ -131,3 +131,24 @@ def test_adamw_follows_its_definition():
         )
         optimiser.step(0.01)
     np.testing.assert_allclose(network.values, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(16, 9), (32, 224), (1, 5)])
+def test_an_orthogonal_step_keeps_the_directions_and_evens_their_sizes(shape):
+    left, sizes, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    found = left.T @ orthogonal(left * np.geomspace(1, 0.02, len(sizes)) @ right) @ right.T
+    np.testing.assert_allclose(found, np.eye(len(sizes)), atol=0.35)
+    assert not orthogonal(np.zeros(shape)).any()
+
+
+def test_muon_moves_every_parameter_against_its_gradient():
+    network, _ = shaken_network(CNN1DConfig(**BASE))
+    before, gradients = network.values.copy(), np.random.default_rng(0).normal(size=len(network.values))
+    network.gradients[:] = gradients
+    kernels = [(each, each.value.copy(), each.gradient.copy()) for each in network.kernels]
+    Muon(network, weight_decay=0).step(0.01)
+    assert (network.values != before).all() and (network.values - before) @ gradients < 0
+    for kernel, value, gradient in kernels:
+        step = (value - kernel.value).reshape(len(value), -1)
+        wanted = orthogonal(gradient.reshape(step.shape))
+        np.testing.assert_allclose(step, 0.002 * max(step.shape) ** 0.5 * wanted, atol=1e-7)

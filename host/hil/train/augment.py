@@ -8,6 +8,10 @@ GAIN = 0.1
 # These two are multiples of each window's own noise, so that a clean or a quiet signal is not drowned.
 NOISE = 1.2
 OFFSET = 0.5
+BLEND = 0.5
+_NOISE_SAMPLES = 48
+_SPIKY = 4
+"""Second differences whose RMS is more times their median than this come of spikes, not of noise."""
 
 
 def augmented(x: np.ndarray, rng: np.random.Generator, strength: float = 1) -> np.ndarray:
@@ -33,7 +37,17 @@ def augmented(x: np.ndarray, rng: np.random.Generator, strength: float = 1) -> n
 def noise_level(x: np.ndarray) -> np.ndarray:
     """The `(N, 1, C)` standard deviations of white noise that would explain the second differences."""
     bends = np.diff(x, 2, axis=1)
-    return np.sqrt(np.einsum("ntc,ntc->nc", bends, bends) / (6 * bends.shape[1]))[:, None]
+    size = np.sqrt(np.einsum("ntc,ntc->nc", bends, bends) / bends.shape[1])
+    some = np.sort(np.abs(bends[:, :: max(bends.shape[1] // _NOISE_SAMPLES, 1)]), axis=1)
+    return np.minimum(size, _SPIKY * some[:, some.shape[1] // 2])[:, None] / 6**0.5
+
+
+def blend(x: np.ndarray, targets: np.ndarray, rng: np.random.Generator, strength: float) -> None:
+    """Move each window of a batch's second half toward one of the first, and its target with it (mixup)."""
+    half = len(x) // 2
+    shares = rng.random((half, 1), np.float32) * (BLEND * strength)
+    x[half:] += shares[:, None] * (x[:half] - x[half:])
+    targets[half:] += shares * (targets[:half] - targets[half:])
 
 
 def resampled(x: np.ndarray, times: np.ndarray) -> np.ndarray:

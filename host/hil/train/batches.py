@@ -10,7 +10,7 @@ from hil.data.dataset import Windows
 from hil.graph.network import FloatGraph
 from hil.graph.operators import in_batches
 from hil.graph.ops.to_levels import Normalise
-from hil.train.augment import augmented
+from hil.train.augment import augmented, blend
 
 BATCH_SIZE = 32
 LABEL_SMOOTHING = 0.1
@@ -65,10 +65,12 @@ class Examples(ABC):
 class Batches(Examples):
     """Of samples. The data itself is never copied whole."""
 
-    def __init__(self, train: Windows, classes: int, view: Normalise, rng: np.random.Generator) -> None:
+    def __init__(
+        self, train: Windows, classes: int, view: Normalise, rng: np.random.Generator, blending: float = 0
+    ) -> None:
         """`view` says which channels are relative and what is clipped."""
         super().__init__(train, classes, rng)
-        self._x = train.x
+        self._x, self._blending = train.x, blending
         mean, std = channel_statistics(train.x, view.prepared)
         limits = view.limits
         if limits is not None:
@@ -80,7 +82,11 @@ class Batches(Examples):
     def draw(self, strength: float = 0) -> Batch:
         chosen, targets = self._next()
         (x,) = self.normalisation.apply(self._x[chosen])
-        return augmented(x, self._rng, strength) if strength else x, targets
+        if strength:
+            x = augmented(x, self._rng, strength)
+        if strength and self._blending:
+            blend(x, targets, self._rng, strength * self._blending)
+        return x, targets
 
 
 def channel_statistics(

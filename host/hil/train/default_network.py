@@ -13,6 +13,9 @@ MAX_PARAMETERS, MAX_MACS = 25_000, 5_000_000
 
 # The first layer strides until it leaves at most this many steps, which bounds the MACs of all the others.
 _LONGEST = 256
+# From this many steps there is room for a fifth block, which sees all of the window.
+_DEEP = 128
+_FINE_VALUES = 1024
 # In a window this short, as in a regression, where a feature is tends to matter: flatten, don't average.
 _SHORT = 32
 # Filters of the first block and of the others, widest first.
@@ -37,13 +40,15 @@ def choose_config(*, continuous: bool = False, **keys: Any) -> CNN1DConfig:
 
     For `continuous` recordings it has no padding, so that a stream computes only what is new.
     """
-    length = keys["signal_length"]
+    length, channels = keys["signal_length"], keys.get("in_channels", 1)
     front_end = front_end_of(DEFAULTS | keys, length)
     for own in (
-        _on_spectra(front_end, length) if front_end else _on_samples(length, "outputs" in keys, continuous)
+        _on_spectra(front_end, length)
+        if front_end
+        else _on_samples(length, channels, "outputs" in keys, continuous)
     ):
         config = CNN1DConfig(**keys, **own, fc_units=0, batch_norm=True)
-        if config.parameters <= MAX_PARAMETERS and config.macs - config.front_end_macs < MAX_MACS:
+        if is_small(config):
             return config
     shape = ", ".join(f"{name} = {value:,}" for name, value in keys.items() if isinstance(value, int))
     raise InputError(
@@ -52,16 +57,27 @@ def choose_config(*, continuous: bool = False, **keys: Any) -> CNN1DConfig:
     )
 
 
-def _on_samples(length: int, is_regression: bool, continuous: bool) -> Iterator[Keys]:
+def is_small(config: CNN1DConfig) -> bool:
+    return config.parameters <= MAX_PARAMETERS and config.macs - config.front_end_macs < MAX_MACS
+
+
+def stride_for(length: int, most_steps: int) -> int:
+    """The least power of two that leaves no more."""
+    return 1 << ((length - 1) // most_steps).bit_length()
+
+
+def _on_samples(length: int, channels: int, is_regression: bool, continuous: bool) -> Iterator[Keys]:
     keeps_position = length <= _SHORT or is_regression
-    stride = 1
-    while length > stride * _LONGEST:
-        stride *= 2
+    stride = stride_for(length, _LONGEST)
     steps = -(-length // stride)
     pools = _pools(steps, shortest=3 if keeps_position else 8)
     kernels = [9, *[7] * (len(pools) - 1)]
     unpadded = _fitting(_UNPADDED, steps) if continuous and length > _SHORT else None
     kernels, pools = unpadded or (kernels, pools)
+    if not (continuous or keeps_position) and steps >= _DEEP:
+        # A maximum keeps the fine detail that a stride would drop, so it takes over where that is cheap.
+        fine = min(stride_for(length * channels, _FINE_VALUES), stride)
+        kernels, pools, stride = [9, 7, 7, 5, 5], [2 * stride // fine, 2, 2, 2, 1], fine
     for first, others in _WIDTHS:
         yield {
             "filters": [first, *[others] * (len(pools) - 1)],

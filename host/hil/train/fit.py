@@ -21,7 +21,7 @@ from hil.progress import Progress, silent
 from hil.train.batches import BATCH_SIZE, Batches
 from hil.train.default_network import choose_config
 from hil.train.spectra import SpectrumBatches
-from hil.train.trainer import Trainer
+from hil.train.trainer import Trainer, scarcity_of
 from hil.train.views import choose_view, view_for_spectra
 
 MAX_TRAINING_BYTES = 4 << 30
@@ -46,13 +46,28 @@ def fit(
     config = config or choose_config(continuous=False, **keys)
     check_against_data(config.as_keys(), keys)
     _check_memory(config)
-    _check_finite(train)
+    check_finite(train)
     steps = default_steps(len(train), config) if steps is None else whole_number("steps", steps)
-    trained = partial(_trained, config=config, labels=tuple(labels), seed=seed, progress=progress)
+    view = view or view_for(train, labels, config, seed, steps, progress)
+    graph = _trained(
+        train, view, config=config, labels=tuple(labels), seed=seed, steps=steps, progress=progress
+    )
+    return replace(graph, channel_names=tuple(channel_names))
+
+
+def view_for(
+    train: Windows,
+    labels: Sequence[str],
+    config: CNN1DConfig,
+    seed: int,
+    steps: int,
+    progress: Progress = silent,
+) -> Normalise:
+    """How the network should see raw values, in a training of `steps`."""
     if config.front_end:
-        view = view or view_for_spectra(train.x)
-    view = view or choose_view(train, partial(trained, steps=math.ceil(_TRIAL_SHARE * steps)))
-    return replace(trained(train, view, steps=steps), channel_names=tuple(channel_names))
+        return view_for_spectra(train.x)
+    trial = partial(_trained, config=config, labels=tuple(labels), seed=seed, progress=progress)
+    return choose_view(train, partial(trial, steps=math.ceil(_TRIAL_SHARE * steps)))
 
 
 # These products are too small to gain from threads, and one thread adds in the same order every time.
@@ -67,11 +82,12 @@ def _trained(
     steps: int,
     progress: Progress,
 ) -> FloatGraph:
-    rng, trainer = seeded(seed).spawn(1)[0], Trainer(config, seed)
+    scarcity = scarcity_of(config, len(train))
+    rng, trainer = seeded(seed).spawn(1)[0], Trainer(config, seed, scarcity)
     batches = (
         SpectrumBatches(train, config, view, rng, progress)
         if config.front_end
-        else Batches(train, len(labels), view, rng)
+        else Batches(train, len(labels), view, rng, blending=scarcity)
     )
     trainer.run(batches, steps, progress)
     count = min(_STATISTICS_BATCHES, math.ceil(4 * len(train) / BATCH_SIZE))
@@ -108,7 +124,7 @@ def default_steps(windows: int, config: CNN1DConfig | None = None) -> int:
     return min(max(600, round((260 if is_sound else 130) * math.cbrt(windows))), 10_000)
 
 
-def _check_finite(train: Windows) -> None:
+def check_finite(train: Windows) -> None:
     for what, values in ("windows", train.x), ("targets", train.y):
         assert values is not None
         # A sum is finite only if all its terms are, and takes no copy of the data.

@@ -1,4 +1,4 @@
-"""AdamW and its learning-rate schedule."""
+"""The optimisers, and their learning-rate schedule."""
 
 import math
 
@@ -11,6 +11,11 @@ EPSILON = 1e-8
 _WARM_UP = 0.15
 _FLUSH_STEPS = 100
 _NEGLIGIBLE = 1e-30
+_MOMENTUM = 0.9
+_ADAM_SIZE = 0.2
+"""The usual RMS of AdamW's step, as a share of the rate."""
+_MOST_ROWS = 64
+"""Beyond this, making a step orthogonal takes longer than it saves."""
 
 
 class AdamW:
@@ -41,6 +46,48 @@ class AdamW:
             # A dead unit's averages would decay into denormal numbers, which many processors handle slowly.
             for average in (self._mean, self._square):
                 average[np.abs(average) < _NEGLIGIBLE] = 0
+
+
+class Muon:
+    """AdamW, but each block's kernels take an orthogonal step (Jordan et al., 2024).
+
+    Smooth signals give gradients with a few strong directions. This learns the weak ones as fast.
+    """
+
+    def __init__(self, network: Network, weight_decay: float) -> None:
+        self._others = AdamW(network, weight_decay)
+        rows = [(each.value.reshape(len(each.value), -1), each.gradient) for each in network.kernels]
+        self._kernels = [
+            (value, gradient.reshape(value.shape), np.zeros_like(value))
+            for value, gradient in rows
+            if min(value.shape) <= _MOST_ROWS
+        ]
+
+    def step(self, rate: float) -> None:
+        for value, gradient, momentum in self._kernels:
+            momentum *= _MOMENTUM
+            momentum += gradient
+            momentum[np.abs(momentum) < _NEGLIGIBLE] = 0
+            size = rate * _ADAM_SIZE * math.sqrt(max(value.shape))
+            value -= size * orthogonal(gradient + _MOMENTUM * momentum)
+            # That leaves AdamW only their decay.
+            gradient.fill(0)
+        self._others.step(rate)
+
+
+def orthogonal(matrix: np.ndarray) -> np.ndarray:
+    """With its singular values brought near 1, by five Newton-Schulz steps."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonal(matrix.T).T
+    x = matrix / (np.linalg.norm(matrix) + EPSILON)
+    for _ in range(5):
+        gram = x @ x.T
+        factor = gram @ gram
+        factor *= 2.0315
+        factor -= 4.775 * gram
+        factor.ravel()[:: len(x) + 1] += 3.4445
+        x = factor @ x
+    return x
 
 
 def one_cycle(step: int, steps: int) -> float:

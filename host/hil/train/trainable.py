@@ -32,6 +32,8 @@ class Network:
         convs = list(self._template.convolutions.items())
         for (name, conv), block in zip(convs, config.blocks, strict=False):
             self._add(name, conv, block.pool, config.batch_norm)
+        self.kernels = [convolution.weight for convolution, _ in self._weighted.values()]
+        """The blocks'."""
         self._recurrences: dict[tuple[str, ...], Recurrence] = {}
         for directions in self._template.recurrents:
             ops = [op.with_kernels(op.kernels * _INITIAL_SCALE) for op in directions.values()]
