@@ -6,6 +6,7 @@ from .api.job import run_job
 from .api.models import Fitted, load_model, train_model
 from .api.prepare import run
 from .api.replay import replay
+from .api.search import Searched, search_model
 from .api.shipping import deploy, export
 from .capture.takes import record
 from .data.dataset import Dataset, Windows
@@ -39,6 +40,7 @@ __all__ = [
     "KernelError",
     "Model",
     "Report",
+    "Searched",
     "Target",
     "Unsupported",
     "Windows",
@@ -57,6 +59,7 @@ __all__ = [
     "replay",
     "run",
     "run_job",
+    "search_model",
     "summarize",
     "train_model",
     "write_reports",

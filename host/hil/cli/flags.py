@@ -31,7 +31,7 @@ def add_seed_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_engine_flag(parser: argparse.ArgumentParser) -> None:
+def add_engine_flag(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--engine",
         type=str.lower,
@@ -39,6 +39,11 @@ def add_engine_flag(parser: argparse.ArgumentParser) -> None:
         default="viper",
         help="viper (default) runs on any chip; simd uses the ESP32-S3's vector unit",
     )
+
+
+def add_freq_flag(parser: argparse._ActionsContainer, meaning: str) -> None:
+    text = f"80, 160 or 240: {meaning} (default 160)"
+    parser.add_argument("--freq", type=int, choices=CLOCKS_MHZ, metavar="MHZ", help=text)
 
 
 def add_target_flags(parser: argparse.ArgumentParser, *, emu: bool = True) -> None:
@@ -49,13 +54,7 @@ def add_target_flags(parser: argparse.ArgumentParser, *, emu: bool = True) -> No
     if emu:
         choice.add_argument("--emu", action="store_true", help="the ESP32-S3 cycle model")
     group.add_argument("--micropython", metavar="PATH", help="the MicroPython for --sim")
-    group.add_argument(
-        "--freq",
-        type=int,
-        choices=CLOCKS_MHZ,
-        metavar="MHZ",
-        help="80, 160 or 240: the board's clock for the run, or the one that is modelled (default 160)",
-    )
+    add_freq_flag(group, "the board's clock for the run, or the one that is modelled")
     group.add_argument(
         "--timeout", type=seconds, metavar="SECONDS", help="the longest silence to wait through"
     )

@@ -29,6 +29,14 @@ def add_regression_flags(group: argparse._ActionsContainer, limit_help: str) -> 
     )
 
 
+def add_budget_flags(group: argparse._ActionsContainer) -> None:
+    for flag, parse, metavar, text in (
+        ("--max-latency", limits.parse_latency, "TIME", "the deadline for predict(), as in 800us or 2ms"),
+        ("--max-ram", limits.parse_size, "SIZE", "for code and data together, as in 64kB"),
+    ):
+        group.add_argument(flag, type=_flag_type(parse), metavar=metavar, help=text)
+
+
 def add_gate_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "gate", "A missed limit exits with 1. With no board, latency is modelled, not timed."
@@ -39,9 +47,8 @@ def add_gate_flags(parser: argparse.ArgumentParser) -> None:
         help="an earlier report.json to compare latency, memory and quality with",
     )
     add_regression_flags(group, "the most that latency or memory may exceed the baseline's (default 5%%)")
+    add_budget_flags(group)
     for flag, parse, metavar, text in (
-        ("--max-latency", limits.parse_latency, "TIME", "the deadline for predict(), as in 800us or 2ms"),
-        ("--max-ram", limits.parse_size, "SIZE", "for code and data together, as in 64kB"),
         ("--min-accuracy", limits.parse_accuracy, "SHARE", "for a classifier, as in 95%% or 0.95"),
         ("--min-recall", limits.parse_accuracy, "SHARE", "the same, for each class"),
         ("--max-rmse", limits.parse_rmse, "X", "for a regression, in the targets' units"),

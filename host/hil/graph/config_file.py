@@ -20,6 +20,8 @@ class Stated(NamedTuple):
     channels: int | None
     rate: float | None
     front_end: bool
+    network: bool
+    """False for a front end alone, which gets the default network."""
 
 
 def load_config(path: PathLike, **from_data: int) -> CNN1DConfig:
@@ -43,7 +45,7 @@ def completed_config(
             )
         if "frontend" not in keys:
             return CNN1DConfig(**(keys | from_data))
-        build = choose if keys.keys() <= {*FRONT_END_KEYS, *DATA_KEYS} else CNN1DConfig
+        build = CNN1DConfig if _has_network(keys) else choose
         return build(**({"sample_rate": rate} | keys | from_data))
 
 
@@ -52,7 +54,11 @@ def stated_in(path: PathLike) -> Stated:
         length, channels = (
             whole_number(name, keys[name]) if name in keys else None for name in DATA_KEYS[:2]
         )
-        return Stated(length, channels, checked_rate(keys), "frontend" in keys)
+        return Stated(length, channels, checked_rate(keys), "frontend" in keys, _has_network(keys))
+
+
+def _has_network(keys: dict[str, Any]) -> bool:
+    return not keys.keys() <= {*FRONT_END_KEYS, *DATA_KEYS}
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from hil.data.dataset import Windows
 from hil.graph.glitches import usual_range
 from hil.graph.network import FloatGraph
 from hil.graph.ops.to_levels import Normalise
-from hil.graph.task import mean_of_classes, probabilities
+from hil.graph.task import Task, mean_of_classes, probabilities
 from hil.graph.tensor import HIGHEST_SAMPLE
 
 _DRIFT_RATIO = 4
@@ -39,7 +39,8 @@ def choose_view(train: Windows, trial: Callable[[Windows, Normalise], FloatGraph
         fitting, judging = train.take(~held), train.take(held).spread(_SAMPLED_WINDOWS)
         least = np.inf
         for view in views:
-            if (loss := _loss(trial(fitting, view), judging)) < _GAIN * least:
+            graph = trial(fitting, view)
+            if (loss := loss_of(graph.task, graph.scores(judging.x), np.asarray(judging.y))) < _GAIN * least:
                 best, least = view, loss
     log = logging.getLogger("hil")
     if best.relative:
@@ -118,11 +119,9 @@ def _held_out(train: Windows) -> np.ndarray:
     return held
 
 
-def _loss(graph: FloatGraph, windows: Windows) -> float:
+def loss_of(task: Task, scores: np.ndarray, y: np.ndarray) -> float:
     """The RMSE, or the probability that the right class did not get, with each class counting alike."""
-    assert windows.y is not None
-    scores, y = graph.scores(windows.x), windows.y
-    if not graph.task.labels:
-        return graph.task.quality(scores, y)
+    if not task.labels:
+        return task.quality(scores, y)
     missed = 1 - probabilities(scores)[np.arange(len(y)), y]
     return mean_of_classes(missed, y)
