@@ -20,18 +20,30 @@ from pathlib import Path
 import numpy as np
 
 from hil.api.models import train_model
+from hil.data.dataset import Dataset, Windows
 from hil.data.load import load_dataset
 
 DEVELOPMENT = """Car ChlorineConcentration Computers EOGHorizontalSignal EOGVerticalSignal FordB
 GestureMidAirD1 GestureMidAirD2 GestureMidAirD3"""
 REPORT = """ACSF1 AllGestureWiimoteX AllGestureWiimoteY AllGestureWiimoteZ CinCECGTorso CricketX CricketY
 CricketZ Earthquakes ElectricDevices FreezerRegularTrain FreezerSmallTrain GesturePebbleZ1 GesturePebbleZ2"""
+LEAKY = {"ElectricDevices"}
+"""A few of its test series share samples with training series, so hil refuses its split."""
 GOAL = -1.5
 
 
-def measure(folder, name, published, seeds):
+def as_published(*paths):
+    """With no check for leaks, and with short series filled with zeros where hil would resample them."""
+    tables = [np.nan_to_num(np.loadtxt(path, np.float32)) for path in paths]
+    labels = np.unique(tables[0][:, 0])
+    sides = [Windows(table[:, 1:, None], np.searchsorted(labels, table[:, 0])) for table in tables]
+    return Dataset(*sides, tuple(map(str, labels)), ("value",))
+
+
+def measure(folder, name, published, seeds, zeros):
     """Print the set's row, and return its accuracy and the published one, in percent."""
-    data = load_dataset(folder / f"{name}_TRAIN.tsv", test=folder / f"{name}_TEST.tsv")
+    train, test = (folder / f"{name}_{side}.tsv" for side in ("TRAIN", "TEST"))
+    data = as_published(train, test) if zeros or name in LEAKY else load_dataset(train, test=test)
     start = time.process_time()
     models = [train_model(data, seed=seed).model for seed in seeds]
     seconds = (time.process_time() - start) / len(seeds)
@@ -53,6 +65,8 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("published", type=Path)
     parser.add_argument("--development", action="store_true")
+    parser.add_argument("--sets", nargs="+", help="in place of a whole list")
+    parser.add_argument("--zeros", action="store_true", help="fill short series with zeros")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     given = parser.parse_args()
     with given.published.open(encoding="utf-8") as file:
@@ -60,9 +74,9 @@ def main():
     print(
         "| Set | Window | int8 | InceptionTime | By seed | Parameters | MACs | CPU s |\n" + "|---" * 8 + "|"
     )
-    names = (DEVELOPMENT if given.development else REPORT).split()
+    names = given.sets or (DEVELOPMENT if given.development else REPORT).split()
     ours, theirs = np.mean(
-        [measure(given.folder, name, published[name], given.seeds) for name in names], axis=0
+        [measure(given.folder, name, published[name], given.seeds, given.zeros) for name in names], axis=0
     )
     print(f"| Mean | | {ours:.1f} | {theirs:.1f} | | | | |")
     sys.exit(f"{theirs - ours:.1f} points behind." if ours - theirs < GOAL else 0)

@@ -42,5 +42,5 @@ class Budget:
         """The module's memory, and its slowest `predict` on a few raw windows. It may raise `Refusal`."""
         program = build_program(model, self.engine)
         module = ModelledModule(program)
-        cycles = max(predict_cycles(module, program, window) for window in windows)
+        cycles = max(predict_cycles(module, program, window) for window in program.as_given(windows))
         return Price(cycles / self.mhz, program.footprint.total)
