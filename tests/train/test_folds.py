@@ -39,13 +39,13 @@ def test_no_sample_or_group_is_on_both_sides(recordings, hop):
 
 
 def test_the_only_recording_of_a_class_is_divided_in_time():
-    ((fitting, judging),) = validation_folds(cut([(0, 0, 500), (1, 1, 500)], hop=2), seed=0)
+    (fitting, judging), *_ = validation_folds(cut([(0, 0, 500), (1, 1, 500)], hop=2), seed=0)
     assert (np.bincount(fitting.y).tolist(), np.bincount(judging.y).tolist()) == ([397, 397], [100, 100])
 
 
 def test_people_who_did_every_class_are_held_out_whole():
     train = cut([(label, person, 100) for person in range(5) for label in range(3)], hop=4)
-    ((fitting, judging),) = validation_folds(train, seed=0)
+    (fitting, judging), *_ = validation_folds(train, seed=0)
     assert (len(set(fitting.groups)), len(set(judging.groups)), len(judging)) == (4, 1, 300)
 
 

@@ -79,7 +79,6 @@ def search_model(
     is_given = isinstance(config, CNN1DConfig) or (config is not None and stated_in(config).network)
     data, base = (data, default_config(data)) if config is None else config_for(data, config)
     outcomes: list[Outcome] = []
-    folds = [] if is_given else validation_folds(data.train, seed)
     if is_given:
         check_size(base.skeleton)
         if budget.share(price := untrained_price(base, budget)) > _HOPELESS:
@@ -90,21 +89,21 @@ def search_model(
         least = _least(known, budget)
         check_finite(data.train)
         candidates = widest_within(known, budget, progress) or [least]
-        best = candidates[0]
-        if folds:
-            outcomes, best = Trials(data, folds, budget, seed, steps, progress).run(candidates)
+        ranked = candidates
+        if folds := validation_folds(data.train, seed):
+            outcomes, ranked = Trials(data, folds, budget, seed, steps, progress).run(candidates)
         else:
             log.info("No window can be spared to compare networks on, so this is the first that fits.")
-        attempts = [each.config for each in (best, *best.narrower[:_NARROWINGS])]
+        attempts = [each.config for each in (*ranked[:2], *ranked[0].narrower[:_NARROWINGS])]
         attempts += [least.config] * (least.config not in attempts)
 
     for attempt in attempts:
         fitted = train_model(data, attempt, seed=seed, steps=steps, progress=progress)
         if budget.share(price := _verified(fitted, budget, progress)) <= 1:
-            search = _record(budget, outcomes, sum(len(fold.judging) for fold in folds), attempt, price)
+            search = _record(budget, outcomes, attempt, price)
             return Searched(**vars(fitted), config=attempt, search=search, chosen=not is_given)
         if attempt is not attempts[-1]:
-            log.info("Once trained it takes %s, so a smaller network is next.", _in_words(price))
+            log.info("Once trained it takes %s, so the next best is trained.", _in_words(price))
     raise _over_budget(budget, price, is_given)
 
 
@@ -174,9 +173,7 @@ def _over_budget(budget: Budget, price: Price, is_given: bool) -> InputError:
     )
 
 
-def _record(
-    budget: Budget, outcomes: list[Outcome], judged: int, chosen: CNN1DConfig, price: Price
-) -> Search:
+def _record(budget: Budget, outcomes: list[Outcome], chosen: CNN1DConfig, price: Price) -> Search:
     longest = {repr(each.candidate.config): each for each in outcomes}
     tried = [
         Tried(
@@ -184,6 +181,7 @@ def _record(
             config=each.candidate.config.as_keys(),
             parameters=each.candidate.config.parameters,
             steps=each.steps,
+            windows=each.windows,
             quality=each.quality,
             latency_us=each.price.microseconds,
             memory_bytes=each.price.bytes,
@@ -194,7 +192,6 @@ def _record(
     return Search(
         **vars(budget),
         metric=chosen.skeleton.task.metric,
-        validation_windows=judged,
         tried=tried,
         config=chosen.as_keys(),
         latency_us=price.microseconds,

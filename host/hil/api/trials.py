@@ -20,13 +20,15 @@ from hil.passes.ranges import best_quantized
 from hil.progress import Progress
 from hil.train.families import Family
 from hil.train.fit import default_steps, fit, view_for
-from hil.train.folds import Fold
+from hil.train.folds import Fold, judged
 from hil.train.views import loss_of
 from hil.train.workers import on_all_cores
 
 _FIRST_SHARE = 0.25
 """Of a whole training's steps, which the finalists get."""
 _FINALISTS = 4
+_ENOUGH_JUDGED, _QUICK_MACS = 200, 300_000
+"""Trials take as many folds as give that many windows. Finalists that are quick to train take them all."""
 _NOISE_WINDOWS, _TIMED_WINDOWS = 8, 3
 
 
@@ -46,6 +48,7 @@ class Candidate(NamedTuple):
 class Outcome(NamedTuple):
     candidate: Candidate
     steps: int
+    windows: int
     quality: float
     error: tuple[float, float]
     """The lower the better. Its second part decides between equal accuracies."""
@@ -90,12 +93,17 @@ class Trials:
     steps: int | None
     progress: Progress
 
-    def run(self, candidates: list[Candidate]) -> tuple[list[Outcome], Candidate]:
-        """All that was tried, and the best."""
+    def run(self, candidates: list[Candidate]) -> tuple[list[Outcome], list[Candidate]]:
+        """All that was tried, and the finalists from the best down."""
         views = self._views(candidates)
-        first = self._round("Trying networks", candidates, views, _FIRST_SHARE)
-        second = self._round("Trying the best", self._ranked(first)[:_FINALISTS], views, 1)
-        return first + second, self._ranked(second)[0]
+        few = self.folds[: math.ceil(_ENOUGH_JUDGED / len(self.folds[0].judging))]
+        first = self._round("Trying networks", candidates, few, views, _FIRST_SHARE)
+        finalists = self._ranked(first)[:_FINALISTS]
+        are_quick = all(each.config.macs < _QUICK_MACS for each in finalists)
+        second = self._round("Trying the best", finalists, self.folds if are_quick else few, views, 1)
+        # A network that was itself tried goes before one that would have to be narrowed.
+        fitting = [each for each in second if self.budget.affords(each.price)]
+        return first + second, self._ranked(fitting or second)
 
     def _ranked(self, outcomes: list[Outcome]) -> list[Candidate]:
         """The best first. One that training made too dear is narrowed, or else comes last."""
@@ -124,19 +132,24 @@ class Trials:
         return dict(zip(configs, on_all_cores("Looking at the data", jobs, self.progress), strict=True))
 
     def _round(
-        self, task: str, candidates: list[Candidate], views: dict[bool, Normalise], share: float
+        self,
+        task: str,
+        candidates: list[Candidate],
+        folds: list[Fold],
+        views: dict[bool, Normalise],
+        share: float,
     ) -> list[Outcome]:
         labels, outcomes = self.data.labels, []
         trial = partial(_trial, labels=labels, budget=self.budget, seed=self.seed)
         jobs = [
             partial(trial, config, fold, views[bool(config.front_end)], self._steps(config, share))
             for config in (each.config for each in candidates)
-            for fold in self.folds
+            for fold in folds
         ]
         results = iter(on_all_cores(task, jobs, self.progress))
-        y = np.concatenate([np.asarray(fold.judging.y) for fold in self.folds])
+        y = np.concatenate([np.asarray(fold.judging.y) for fold in folds])
         for candidate in candidates:
-            own = [next(results) for _ in self.folds]
+            own = [next(results) for _ in folds]
             scores, prices = np.concatenate([each.scores for each in own]), [each.price for each in own]
             quality = loss = loss_of(candidate.config.skeleton.task, scores, y)
             if labels:
@@ -145,7 +158,9 @@ class Trials:
                 (-quality if labels else quality, loss),
                 Price(*map(max, zip(*prices, strict=True))),
             )
-            outcomes.append(Outcome(candidate, self._steps(candidate.config, share), quality, error, price))
+            outcomes.append(
+                Outcome(candidate, self._steps(candidate.config, share), judged(folds), quality, error, price)
+            )
         return outcomes
 
 

@@ -11,8 +11,9 @@ class Tried(Record, kw_only=True):
     config: dict[str, Any]
     parameters: int
     steps: int
+    windows: int
     quality: float
-    """Of the integer model on the validation windows. In an accuracy each class counts alike."""
+    """Of the integer model on those validation windows. In an accuracy each class counts alike."""
     latency_us: float
     memory_bytes: int
     fits: bool
@@ -25,7 +26,6 @@ class Search(Record, kw_only=True):
     max_latency_us: float | None
     max_ram: float | None
     metric: Metric
-    validation_windows: int
     tried: list[Tried]
     """Each network's longest trial, from the fastest network to the slowest."""
     config: dict[str, Any]

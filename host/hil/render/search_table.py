@@ -22,14 +22,14 @@ def show_search(search: Search, config_path: Path | None) -> None:
             for each in search.tried
         )
         header = "", "Network", "Filters", "Latency", "Memory", "Steps", text.metric_name(search.metric)
-        table(
-            f"Tried, on {search.validation_windows:,} windows set aside from training", header, rows, left=3
-        )
+        table("Tried, on windows set aside from training", header, rows, left=3)
+        fewest, most = (pick(each.windows for each in search.tried) for pick in (min, max))
         paragraph(
-            "* is the choice. "
+            "* is the choice. " * any(each.config == search.config for each in search.tried)
             + "! is too near the budget, or over it. " * (not all(each.fits for each in search.tried))
-            + "The best were trained again for longer."
-            + " Each class counts alike." * (search.metric == "accuracy")
+            + f"Each was scored on {fewest:,} windows, and the best again after more steps"
+            + f", on {most:,}" * (most > fewest)
+            + (". Each class counts alike." if search.metric == "accuracy" else ".")
         )
     say()
     time = f" of {text.duration(search.max_latency_us)}" if search.max_latency_us else ""

@@ -8,7 +8,7 @@ from hil.data.dataset import Windows
 from hil.graph.cnn import seeded
 
 _PARTS, _MOST_FOLDS = 5, 3
-_ENOUGH_JUDGED, _MOST_JUDGED = 200, 2048
+_MOST_JUDGED = 2048
 _MOST_FITTED_VALUES = 1 << 25
 
 
@@ -33,9 +33,13 @@ def validation_folds(train: Windows, seed: int) -> list[Fold]:
                     train.take(held).spread(_MOST_JUDGED),
                 )
             )
-        if len(folds) == _MOST_FOLDS or sum(len(fold.judging) for fold in folds) >= _ENOUGH_JUDGED:
+        if len(folds) == _MOST_FOLDS or judged(folds) >= _MOST_JUDGED:
             break
     return folds
+
+
+def judged(folds: list[Fold]) -> int:
+    return sum(len(fold.judging) for fold in folds)
 
 
 def _parts(train: Windows, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
