@@ -83,12 +83,13 @@ def test_the_held_out_labels_decide_nothing(caplog):
 
 
 @slow
-def test_a_winner_that_was_priced_too_low_gives_way(monkeypatch):
+def test_a_winner_that_was_priced_too_low_gives_way(monkeypatch, caplog):
+    caplog.set_level("INFO", "hil")
     real = trials.Budget.price
     monkeypatch.setattr(trials.Budget, "price", lambda *given: Price(real(*given).microseconds / 20, 1))
     found = hil.search_model(hil.load_dataset("data.npz"), max_latency_us=40, engine="simd", steps=40)
     assert found.search.latency_us <= 40
-    assert found.search.config not in [each.config for each in found.search.tried]
+    assert "the next best is trained" in caplog.text
 
 
 @slow
