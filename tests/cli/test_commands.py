@@ -251,7 +251,7 @@ def test_recordings_of_unequal_length_are_resampled_again_when_they_are_run(hil,
             )
     hil("train", "takes", "--steps", 20)
     assert hil("run", "model.npz", "--emu", "--vectors", "takes/up/30.csv", "--json")["vectors"]["count"] == 9
-    assert "Resample" in hil("export", "model.npz", "-o", "lib")
+    assert hil("run", "model.npz", "--emu", "--count", 1, "--json")["vectors"]["predict_calls"] == 8
 
 
 def test_the_model_keeps_its_reading_and_knows_its_training_data(hil, tmp_path):

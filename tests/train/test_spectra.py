@@ -128,3 +128,7 @@ def test_steady_sounds_that_differ_only_in_loudness():
 
     data = Dataset(hisses(0), hisses(1), ("idle", "loaded"), ("x",), reading=Reading(rate=8000, sound=True))
     assert train_model(data, steps=300).model.predict(data.test.x).tolist() == data.test.y.tolist()
+
+
+def test_a_regression_on_a_spectrum_keeps_the_order_of_its_frames():
+    assert choose_config(signal_length=2048, outputs=1, frontend="spectrum").global_pool is None

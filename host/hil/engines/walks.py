@@ -22,10 +22,6 @@ class Walk(NamedTuple):
     inner: Run
 
 
-ROW_BY_ROW_SLACK = 1.25
-"""How much slower a layer may be, in return for a stream's having to compute only its new rows."""
-
-
 def walks(piece: Piece, source_pitch: int, target_pitch: int, table_bytes: int = 0) -> list[Walk]:
     """The first goes row by row. `table_bytes` is the size of a channel's table, if each has its own."""
     source = piece.steps[0] * source_pitch + piece.channels[0]

@@ -12,7 +12,7 @@ from hil.graph.model import Model
 from hil.graph.network import Graph
 from hil.graph.operators import FloatOperator, IntOperator
 from hil.graph.size_limits import MAX_TENSOR_VALUES, check_size
-from hil.graph.tensor import INPUT, LOWEST, RAW, SUM_LIMIT, Shape
+from hil.graph.tensor import INPUT, LOWEST, RAW, SUM_LIMIT
 from hil.passes import bounds
 from hil.passes.fuse import with_scores
 
@@ -53,7 +53,10 @@ def check_model(model: Model) -> None:
     _require(scores.dtype == "int32" and all(each.dtype == "int8" for each in read), "its layers' types")
     _require(all(len(tensor.step) == tensor.shape.channels for tensor in [*hidden, scores]), "its scales")
     twins = with_scores(floats).shapes | {INPUT: integers.shapes[INPUT]}
-    _require(_behind_scores(integers).items() <= twins.items(), "its two networks")
+    # The novelty's layers have no float twin.
+    _require(
+        all(twins.get(name) == integers.shapes[name] for name in integers.behind_scores), "its two networks"
+    )
     _require(integers.outputs == floats.outputs, "its scores")
     for node in integers.nodes:
         # NumPy would spread a single value over all channels, and the engines would not.
@@ -74,14 +77,6 @@ def check_model(model: Model) -> None:
     classes = max(floats.outputs, 2) if model.task.metric == "accuracy" else 0
     _require(len(model.labels) == classes, "its labels")
     _require(len(floats.channel_names) in (0, floats.input_shape.channels), "its channels' names")
-
-
-def _behind_scores(graph: Graph) -> dict[str, Shape]:
-    """The shapes of the tensors that the scores come from. Those of the novelty have no float twin."""
-    names = {graph.output}
-    for node in reversed(graph.layers):
-        names |= set(node.inputs if names.intersection(node.outputs) else ())
-    return {name: graph.shapes[name] for name in names}
 
 
 def _check_structure(graph: Graph, family: type) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hil.formats.record import Record
+from hil.formats.json_record import Record
 from hil.targets.info import Basis
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from hil.choices import DEFAULT_MHZ
-from hil.formats.record import Record
+from hil.formats.json_record import Record
 from hil.formats.replay_records import Replay
 from hil.graph.task import Metric
 from hil.targets.info import Basis, Event, Placed, TargetInfo

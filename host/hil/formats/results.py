@@ -1,6 +1,6 @@
 """What the commands other than `hil run` give. Their fields are the keys that `--json` prints."""
 
-from hil.formats.record import Record
+from hil.formats.json_record import Record
 from hil.formats.report import Estimate, Fit, ModelFacts, Quality
 from hil.graph.layer_rows import LayerRow
 from hil.targets.info import Placed, TargetInfo

@@ -71,6 +71,14 @@ class Graph(Generic[Op]):
         """How many scores there are."""
         return self.shapes[self.output].size
 
+    @cached_property
+    def behind_scores(self) -> set[str]:
+        """The tensors that the scores come from, and those."""
+        names = {self.output}
+        for node in reversed(self.layers):
+            names |= set(node.inputs if names.intersection(node.outputs) else ())
+        return names
+
     def sources(self, node: Node) -> list[Tensor]:
         return [self.tensors[name] for name in node.inputs]
 

@@ -43,7 +43,7 @@ def choose_config(*, continuous: bool = False, **keys: Any) -> CNN1DConfig:
     length, channels = keys["signal_length"], keys.get("in_channels", 1)
     front_end = front_end_of(DEFAULTS | keys, length)
     for own in (
-        _on_spectra(front_end, length)
+        _on_spectra(front_end, length, "outputs" in keys)
         if front_end
         else _on_samples(length, channels, "outputs" in keys, continuous)
     ):
@@ -89,7 +89,7 @@ def _on_samples(length: int, channels: int, is_regression: bool, continuous: boo
         }
 
 
-def _on_spectra(front_end: FrontEnd, length: int) -> Iterator[Keys]:
+def _on_spectra(front_end: FrontEnd, length: int, is_regression: bool) -> Iterator[Keys]:
     """A sound may fill any part of its window, so its strongest sign counts. A vibration fills it all."""
     kernels, pools = _fitting(_ON_FRAMES, front_end.result(Shape(length, 1)).length) or _ON_FRAMES[-1]
     for first, others in _WIDTHS_ON_SPECTRA:
@@ -97,7 +97,7 @@ def _on_spectra(front_end: FrontEnd, length: int) -> Iterator[Keys]:
             "filters": [first, *[others] * (len(pools) - 1)],
             "kernels": kernels,
             "pool_size": pools,
-            "global_pool": "max" if front_end.frontend == "mel" else "avg",
+            "global_pool": "max" if front_end.frontend == "mel" else None if is_regression else "avg",
         }
 
 

@@ -45,7 +45,7 @@ CYCLES_PER_MAC = {
     "strided": 0.108,
     "separable": 0.1,
 }
-LAYER_CYCLES = {"1 filter": 1670, "3 filters": 3350, "3 groups of 11": 15_635, "depthwise 3, strided": 4589}
+LAYER_CYCLES = {"1 filter": 1670, "3 filters": 3400, "3 groups of 11": 15_635, "depthwise 3, strided": 5900}
 """For the shapes that use the fewest lanes, without the call."""
 
 

@@ -65,6 +65,8 @@ class _Step:
     def holds_up(self, following: "_Step") -> bool:
         if "srcmb" in following.name:
             return "mulas" in self.name
+        if "srcmb" in self.name and following.name == "ee.zero.qacc":
+            return True
         return bool(OPS[self.name].late) and self.result in following.reads and not following.start
 
 
@@ -322,8 +324,14 @@ class _Plan:
     def _lines(self) -> Iterator[Line]:
         for previous, step in zip([None, *self.steps], self.steps, strict=False):
             yield from (("ee.vld.128.ip", vector, vector.pointer, LANES) for vector in step.before)
-            # Espressif's kernels never read the sums straight after a product.
-            if previous and "srcmb" in step.name and previous.holds_up(step) and not step.before:
+            # Espressif's kernels never read the sums straight after a product, nor clear them after that.
+            if (
+                previous
+                and "qacc" in step.name
+                and "mulas" not in step.name
+                and previous.holds_up(step)
+                and not step.before
+            ):
                 yield ("nop",)
             if step.start:
                 yield _START, step.start.pointer, LANES

@@ -8,7 +8,7 @@ from hil.engines.simd.placed import Kernel, Layer
 from hil.engines.simd.products import advancing
 from hil.engines.simd.registers import ARENA, INPUTS, SOURCE, STREAM, TARGET
 from hil.engines.simd.sums import LANES
-from hil.engines.walks import ROW_BY_ROW_SLACK, Run, Walk, walks
+from hil.engines.walks import Run, Walk, walks
 from hil.graph.pieces import Piece
 from hil.graph.tensor import LOWEST
 from hil.passes.arena import Placement
@@ -18,6 +18,8 @@ from hil.xtensa.assembler import Assembler, cycles
 _VALUES = 7, 9
 """Two at a time, so that neither waits for its load."""
 _UNROLL, _MOST_OFFSET = 8, 255
+_ROW_BY_ROW_SLACK = 1.25
+"""How much slower a layer may be, in return for a stream's having to compute only its new rows."""
 _ACCESS = {1: ("l8ui", "s8i"), 4: ("l32i", "s32i")}
 
 
@@ -25,7 +27,7 @@ def moves(layer: Layer) -> Iterator[Kernel]:
     whole = _moves(layer, by_rows=False)
     if layer.moves and slides(layer.graph, layer.node):
         by_rows = _moves(layer, by_rows=True)
-        if cycles(by_rows.asm.items) <= ROW_BY_ROW_SLACK * cycles(whole.asm.items):
+        if cycles(by_rows.asm.items) <= _ROW_BY_ROW_SLACK * cycles(whole.asm.items):
             whole = by_rows
     yield whole
 

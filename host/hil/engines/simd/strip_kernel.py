@@ -21,8 +21,6 @@ from hil.engines.simd.sums import LANES, Sums, row_pitch
 from hil.xtensa.assembler import BRANCH_BYTES, Label, Loop, size
 from hil.xtensa.isa import STACK_POINTER
 
-_MOST_ROWS_A_PASS = 4
-"""More would make a stream compute rows that it has, unless they share a vector anyway."""
 _MOST_BODIES = 4
 _MULTIPLICATION_BYTES = 4
 _BASES = dict(zip((SOURCE, TARGET, STREAM), COUNTERS[2:], strict=True))
@@ -45,8 +43,8 @@ def strip_kernels(sums: Sums, unroll_bytes: int) -> Iterator[Kernel]:
     pitch = row_pitch(sums.channels)
     fold = max(LANES // pitch, 1)
     rows = _Rows(fold, LANES // math.gcd(LANES, fold * sums.step), fold * pitch)
-    most = unroll_bytes // _MULTIPLICATION_BYTES // rows.vectors
-    if sums.copies or sums.length <= rows.a_pass or rows.a_pass > max(fold, _MOST_ROWS_A_PASS):
+    most = unroll_bytes // _MULTIPLICATION_BYTES // max(rows.vectors // 2, 1)
+    if sums.copies or sums.length <= rows.a_pass:
         return
     if len(sums.taps) * sums.pool > most or len(np.unique(sums.taps)) < len(sums.taps):
         return

@@ -1,5 +1,8 @@
 """Picks each layer's form: the fewest instructions in all, within a budget of bytes."""
 
+from collections.abc import Iterator
+from itertools import compress
+
 from hil.engines.viper.site import MAX_FUNCTION_BYTES, Kernel, Site
 
 CODE_BUDGET = 92_500
@@ -11,13 +14,22 @@ _EXTRA_TABLE_BUDGET = 32_000
 _LEAST_GAIN_A_BYTE = 0.2
 # For code and extra tables together.
 _BUDGETS = (127_000, 100_000, 84_000, 70_000, 58_000, 48_000, 40_000, 32_000, 24_000, 16_000, 8_000)
+_NOVELTY_BUDGET = 4000
 
 
 def choices(sites: list[Site], candidates: list[list[Kernel]]) -> list[list[Kernel]]:
     """A kernel for each layer, in several ways: the fastest first, and then ever smaller ones."""
     options = list(map(_loadable, candidates))
     plain_tables = [_plain_table_bytes(site) for site in sites]
-    found = [_choose(options, plain_tables, budget) for budget in _BUDGETS]
+    # The novelty's few layers have bytes of their own, so that they can't cost a convolution its best form.
+    scoring = [not site.graph.behind_scores.isdisjoint(site.node.outputs) for site in sites]
+
+    def among(wanted: bool, budget: int) -> Iterator[Kernel]:
+        kept = [each == wanted for each in scoring]
+        return iter(_choose(list(compress(options, kept)), list(compress(plain_tables, kept)), budget))
+
+    parts = ({True: among(True, budget), False: among(False, _NOVELTY_BUDGET)} for budget in _BUDGETS)
+    found = [[next(part[each]) for each in scoring] for part in parts]
     return [chosen for index, chosen in enumerate(found) if chosen not in found[:index]]
 
 

@@ -6,19 +6,21 @@ import numpy as np
 
 from hil.engines.viper.site import Kernel, Site, views
 from hil.engines.viper.source import MAX_INDEX, Source, element, plus
-from hil.engines.walks import ROW_BY_ROW_SLACK, Walk, walks
+from hil.engines.walks import Walk, walks
 from hil.graph.pieces import Piece
 from hil.graph.tensor import LOWEST
 from hil.passes.timeline import slides
 
 _UNROLL = 32
+_ROW_BY_ROW_SLACK = 1.03
+"""Beside viper's convolutions these layers cost a stream little, even whole."""
 
 
 def moves(site: Site) -> Iterator[Kernel]:
     whole = _moves(site, by_rows=False)
     if slides(site.graph, site.node):
         by_rows = _moves(site, by_rows=True)
-        whole = by_rows if by_rows.executed <= ROW_BY_ROW_SLACK * whole.executed else whole
+        whole = by_rows if by_rows.executed <= _ROW_BY_ROW_SLACK * whole.executed else whole
     yield whole
 
 
