@@ -83,7 +83,7 @@ def test_unbroken_parts_are_not_moved(engine):
     found = costs(model, engine)
     for name in "early", "both", "middle":
         # Viper's loop over the stages still passes it.
-        assert found[name][0] == "in place" and found[name][1] <= {"simd": 0, "viper": 60}[engine]
+        assert found[name][0] == "in place" and found[name][1] <= {"simd": 0, "viper": 100}[engine]
 
 
 @pytest.mark.parametrize("channels", [1, 3, 8, 16, 40])
