@@ -10,6 +10,8 @@ from hil.graph.model import Model
 MAX_GENERATED_VALUES = 1 << 28
 # By default, about 20 s of a 115200-baud line or 3 s of the cycle model, whichever comes first.
 _DEFAULT_BYTES, _DEFAULT_MACS = 200_000, 40_000_000
+_FRONT_END_WORK = 4
+"""How many times longer the cycle model takes over the 16-bit code of a front end."""
 _FEWEST, _MOST = 16, 248
 
 
@@ -51,7 +53,9 @@ def checked(model: Model, windows: Windows) -> Windows:
 
 def modelled_count(model: Model) -> int:
     """As many vectors as the cycle model runs in a few seconds."""
-    return max(_DEFAULT_MACS // max(model.quantized.macs, model.quantized.values), _FEWEST)
+    graph = model.quantized
+    work = max(graph.macs, graph.values) * (_FRONT_END_WORK if graph.conversion.wide else 1)
+    return max(_DEFAULT_MACS // work, _FEWEST)
 
 
 def edge_cases(model: Model) -> dict[str, np.ndarray]:
