@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hil.api.models import train_model
+from hil.api.models import load_model, train_model
 from hil.data.dataset import Windows
 from hil.data.synthetic import vibration_demo
 from hil.data.vectors_file import save_vectors
@@ -31,7 +31,9 @@ from hil.graph.ops.recurrent import Recurrent
 from hil.graph.ops.slice import Slice
 from hil.graph.sliding import Sliding
 from hil.graph.tensor import INPUT, Shape
+from hil.passes.novelty import with_novelty
 from hil.passes.quantize import quantize
+from hil.train.anomaly import fit_anomaly
 from hil.verify.vectors import edge_cases, generated
 
 FOLDER = Path(__file__).parent / f"format{FORMAT}"
@@ -85,8 +87,21 @@ def gated_recurrent() -> tuple[Model, Windows]:
     return model, generated(model, 12, seed=0)
 
 
+def mel_with_novelty() -> tuple[Model, Windows]:
+    """The front end and its 16-bit input, and the layers of a classifier's novelty."""
+    keys = {"frontend": "mel", "sample_rate": 8000, "frame_length": 128, "frame_hop": 64, "frame_bins": 8}
+    model = load_model(CNN1DConfig(signal_length=384, filters=[4], global_pool="max", fc_units=0, **keys))
+    known = generated(model, 40, seed=1)
+    return with_novelty(model, known, known), generated(model, 12, seed=0)
+
+
+def anomaly() -> tuple[Model, Windows]:
+    data = vibration_demo(0)
+    return fit_anomaly(data.train.take(data.train.y == 0), cut=True), Windows(data.test.spread(12).x)
+
+
 def main() -> None:
-    for make in classifier, residual_regression, gated_recurrent:
+    for make in classifier, residual_regression, gated_recurrent, mel_with_novelty, anomaly:
         path = FOLDER / f"{make.__name__}.npz"
         if path.exists():
             print(f"Kept {path.name}. Delete it first if its format has not been released.")

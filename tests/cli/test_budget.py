@@ -144,7 +144,7 @@ def test_only_an_unedited_config_is_replaced():
     )
     first = Path("m.toml")
     first.write_bytes(config_bytes(config).replace(b"\n", b"\r\n"))
-    assert (load_config(first), config_path("m.npz")) == (config, first)
+    assert (load_config(first, {}), config_path("m.npz")) == (config, first)
     first.write_bytes(config_bytes(config).replace(b"[4]", b"[8]"))
     Path("m.2.toml").mkdir()
     assert config_path("m.npz") == Path("m.3.toml")

@@ -84,7 +84,7 @@ def test_recurrent_layers_stand_between_the_blocks_and_the_head():
 def test_a_file_may_leave_out_what_the_data_tells(tmp_path):
     path = tmp_path / "net.toml"
     path.write_bytes(b"\xef\xbb\xbffilters = [8]\r\nin_channels = 3\r\n")
-    config = load_config(path, signal_length=20, in_channels=3, outputs=2)
+    config = load_config(path, {"signal_length": 20, "in_channels": 3, "outputs": 2})
     assert config == CNN1DConfig(signal_length=20, in_channels=3, outputs=2, filters=[8])
 
 
@@ -106,4 +106,4 @@ def test_file_refusals_name_the_file(tmp_path, content, message):
     if content is not None:
         path.write_bytes(content)
     with pytest.raises(InputError, match=rf"net\.toml.*{message}"):
-        load_config(path, signal_length=20, num_classes=2)
+        load_config(path, {"signal_length": 20, "num_classes": 2})

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from scipy.spatial.distance import cdist
 
-from hil.api.models import load_model, train_demo
+from hil.api.models import load_model, train_demo, train_model
 from hil.choices import ENGINES
 from hil.costs.estimate import estimate
 from hil.data.dataset import Windows
+from hil.data.load import load_dataset
 from hil.data.synthetic import vibration_demo
 from hil.engines.build import build_program
 from hil.formats.model_file import read_model, save_model
@@ -130,3 +131,14 @@ def test_the_limit_lets_about_the_asked_share_pass(count):
     fresh = 100 * rng.chisquare(8, 20_000)
     shares = [np.mean(fresh > limit_for(100 * rng.chisquare(8, count), 0.01)) for _ in range(100)]
     assert 0.005 < np.mean(shares) < 0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["esp32_wand", "arduino_gestures"])
+def test_a_gesture_model_rejects_still_and_shaken_input(shared_data, name):
+    data = load_dataset(shared_data / name)
+    model, x = train_model(data).model, data.train.x
+    shaking = noise(x.shape[1:], 200) * x.std(axis=(0, 1))
+    for strange in x.mean(axis=(0, 1)) + shaking / 50, x.mean(axis=(0, 1)) + shaking:
+        assert np.mean(model.novelty(strange) > 1) >= 0.95
+    assert np.mean(model.novelty(data.test.x) > 1) <= 0.05

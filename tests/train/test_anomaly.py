@@ -206,3 +206,11 @@ def test_sound_is_learnt_without_the_silence_of_a_short_take_or_the_resamplers_s
     model, later = hil.train_model(data).model, rng.normal(0, 900, (20, 48_000, 1))
     for heard in resample(later, 16_000, axis=1), resample_poly(later, 1, 3, axis=1):
         assert np.median(model.novelty(np.rint(heard))) < 1 < model.novelty(np.rint(1.5 * heard)).min()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "normal", "least"), [("ECG200", "1", 0.9), ("FordA", "-1", 0.8)])
+def test_public_sets_from_their_normal_class_alone(shared_data, name, normal, least):
+    data = hil.load_dataset(shared_data / name, options=hil.DataOptions(task="anomaly", normal=(normal,)))
+    quality = hil.assess(hil.train_model(data)).quality
+    assert quality.auc >= least and quality.false_alarms <= 0.05

@@ -21,7 +21,7 @@ from hil.files import PathLike, write_files
 from hil.formats.model_file import check_destination, held_out_bytes, model_bytes, read_model, vectors_path
 from hil.graph.cnn import CNN1D, seeded
 from hil.graph.config import CNN1DConfig
-from hil.graph.config_file import completed_config, stated_in
+from hil.graph.config_file import load_config, stated_in
 from hil.graph.model import Model
 from hil.graph.task import mean_of_classes, spread_of_targets
 from hil.graph.tensor import HIGHEST_SAMPLE
@@ -73,7 +73,7 @@ def load_model(source: PathLike | CNN1DConfig, *, seed: int = 0, data: Dataset |
             raise InputError(f"Quantize {source} first: hil import {source} --data DATA -o model.npz")
         if Path(source).suffix.lower() != ".toml":
             return read_model(source)
-        source = config_for(data, source)[1] if data else completed_config(source, {}, None, choose_config)
+        source = config_for(data, source)[1] if data else load_config(source, {}, None, choose_config)
     graph = CNN1D(source, seed).graph
     count = max(min(_NOISE_WINDOWS, (1 << 22) // graph.input_shape.size), 1)
     # A stream of its own, or the first windows would repeat the weights.
@@ -98,9 +98,7 @@ def config_for(data: Dataset, config: PathLike | CNN1DConfig) -> tuple[Dataset, 
         data = data.cut_to(config.signal_length)
     else:
         data = data.cut_to(stated_in(config).length or data.train.x.shape[1])
-        config = completed_config(
-            config, data_keys(data.train, data.labels), data.reading.rate, choose_config
-        )
+        config = load_config(config, data_keys(data.train, data.labels), data.reading.rate, choose_config)
     if rate := config.front_end and config.front_end.sample_rate:
         if not is_same_rate(rate, data.reading.rate or rate):
             raise InputError(

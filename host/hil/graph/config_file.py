@@ -24,12 +24,7 @@ class Stated(NamedTuple):
     """False for a front end alone, which gets the default network."""
 
 
-def load_config(path: PathLike, **from_data: int) -> CNN1DConfig:
-    """Read a TOML config. `from_data` fills in the keys that the data tells, and must agree with the file."""
-    return completed_config(path, from_data)
-
-
-def completed_config(
+def load_config(
     path: PathLike,
     from_data: dict[str, int],
     rate: float | None = None,

@@ -99,7 +99,7 @@ def _trained(
 
 
 def data_keys(train: Windows, labels: Sequence[str]) -> dict[str, int]:
-    """The config keys that the data decides, for `load_config(path, **data_keys(...))`."""
+    """The config keys that the data decides."""
     x, y = train.x, train.y
     if x.ndim != 3 or x.size == 0:
         raise InputError(

@@ -6,9 +6,8 @@ import numpy as np
 
 from hil.graph.operators import FloatOperator, IntOperator, Operator, Sample
 from hil.graph.sliding import Sliding
-from hil.graph.tensor import HIGHEST, LOWEST, SUM_LIMIT, Shape, Tensor
+from hil.graph.tensor import HIGHEST, LOWEST, Shape, Tensor
 
-MOST_VALUES = SUM_LIMIT // (HIGHEST - LOWEST) ** 2
 _SCORE_AT_0 = -4.0
 """The real score at a centre. As a logit, it gives a window at twice the limit a probability of 98%."""
 
