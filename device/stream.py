@@ -90,10 +90,12 @@ def _push(stream: object, samples: object) -> object:
             notes[_WINDOW] = window
             notes[_WINDOW + 1] = window >> 16 >> 16
             run = stream._run
-            answer = run(directory, 0, _ANSWER + 1)
             if notes[_WAITING]:
+                # The last layer keeps no rows, and would spoil the last prediction's scores.
+                run(directory, 0, _ANSWER - 1)
                 notes[_WAITING] = notes[_WAITING] - 1
             else:
+                answer = run(directory, 0, _ANSWER + 1)
                 answered = 1
             if hop < size:
                 copy = stream._copy

@@ -134,6 +134,16 @@ def test_a_front_end_streams_to_the_scores_of_its_windows(sim, bands, channels, 
     assert_streams(front_end_model(128, 21, bands, 11, channels), seed, sim)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
+def test_the_scores_stay_as_they_were_while_a_stream_fills(engine):
+    program = build_program(benchmark_model("strided"), engine)
+    stream, length = ModelledStream(program, 4), program.model.graph.input_shape.length
+    before = stream.module.read(program.scores)
+    assert stream.push(np.ones((length - 1, 1), np.int16))[0] is None
+    assert stream.module.read(program.scores) == before
+
+
 def rows(hop, **keys):
     config = {"signal_length": 64, "filters": [4, 4], "kernels": 5, "global_pool": "avg", "fc_units": 0}
     found = rows_at(load_model(CNN1DConfig(**config | keys)), hop)

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from hil.api.models import load_model, train_demo, train_model
 from hil.choices import ENGINES
 from hil.costs.estimate import estimate
-from hil.data.dataset import Windows
+from hil.data.dataset import ORIGIN, Windows
 from hil.data.load import load_dataset
 from hil.data.synthetic import vibration_demo
 from hil.engines.build import build_program
@@ -142,3 +142,13 @@ def test_a_gesture_model_rejects_still_and_shaken_input(shared_data, name):
     for strange in x.mean(axis=(0, 1)) + shaking / 50, x.mean(axis=(0, 1)) + shaking:
         assert np.mean(model.novelty(strange) > 1) >= 0.95
     assert np.mean(model.novelty(data.test.x) > 1) <= 0.05
+
+
+def test_windows_move_off_the_grid_only_within_their_recording():
+    origins = np.array([(place, start) for place in "ab" for start in range(0, 640, 64)], ORIGIN)
+    ramps = np.float32(
+        origins["sample"][:, None] + np.arange(128) + 5000 * (origins["place"] == "b")[:, None]
+    )
+    moved = Windows(ramps[:, :, None].copy(), origins=origins).off_the_grid(100).x[:, :, 0]
+    assert (np.diff(moved) == 1).all() and len(set(moved[:, 0] % 64)) > 10
+    assert ((moved - ramps) // 64 == 0).all()

@@ -40,6 +40,22 @@ class Windows:
         """At most `count` windows, in their order. Every class gets the same share, as far as it has them."""
         return self.take(self.spread_indices(count))
 
+    def off_the_grid(self, count: int) -> "Windows":
+        """As `spread`, with each moved some way towards the next one cut from its recording.
+
+        A stream starts anywhere, and a hop that fits a signal's period shows only a few of its phases.
+        """
+        chosen, length = self.spread_indices(count), self.x.shape[1]
+        moved, rng = self.take(chosen), np.random.default_rng(0)
+        for window, index in zip(moved.x, chosen, strict=True):
+            if self.origins is None or index + 1 == len(self):
+                break
+            (place, start), (next_place, next_start) = self.origins[index : index + 2]
+            if place == next_place and start >= 0 and 0 < (hop := next_start - start) <= length:
+                both = np.concatenate([window[:hop], self.x[index + 1]])
+                window[:] = both[rng.integers(hop) :][:length]
+        return moved
+
     def spread_indices(self, count: int) -> np.ndarray:
         order = np.random.default_rng(0).permutation(len(self))
         if self.y is not None and self.y.ndim == 1:

@@ -37,8 +37,10 @@ def with_novelty(model: Model, train: Windows, held_out: Windows) -> Model:
     """Fitted on `train`. About `FALSE_ALARMS` of windows like those in `held_out` get more than 1."""
     graph = model.quantized
     count = int(np.clip(_MOST_MACS // max(graph.macs, 1), _FEWEST_WINDOWS, _MOST_WINDOWS))
-    train, source = train.spread(count), graph.nodes[-1].inputs[0]
-    fitted, unseen = (graph.tensor(source, each.x) for each in (train, held_out.sample(count)))
+    train, source = train.off_the_grid(count), graph.nodes[-1].inputs[0]
+    fitted, unseen = (
+        graph.tensor(source, each.x) for each in (train, replace(held_out, y=None).off_the_grid(count))
+    )
     classes = np.unique(model.predict(train.x) if train.y is None else train.y, return_inverse=True)[1]
     nodes: list[Node[IntOperator]] = []
 

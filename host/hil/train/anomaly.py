@@ -60,7 +60,7 @@ def fit_anomaly(
     """
     _check(healthy.x)
     rng, shape = seeded(seed), Shape(*healthy.x.shape[1:])
-    x = Windows(healthy.x).spread(int(np.clip(_MOST_VALUES // shape.size, FEWEST_WINDOWS, _MOST_WINDOWS))).x
+    x = healthy.off_the_grid(int(np.clip(_MOST_VALUES // shape.size, FEWEST_WINDOWS, _MOST_WINDOWS))).x
     if shape.size <= _MOST_SAMPLES and (shape.length < 2 * _FILTER_TAPS or (not cut and _line_up(x))):
         (view, layers), told_by = _samples(x), "their shape, sample by sample"
     elif shape.length >= min(RADICES):
