@@ -159,13 +159,21 @@ def test_series_of_one_channel_are_no_log_for_a_model_of_three(tmp_path):
         load_windows(tmp_path / "a.tsv", Expect(16, 3, ("column1", "column2", "column3")))
 
 
-def test_the_parts_of_a_take_that_was_cut_short_are_not_stretched(tmp_path):
-    for label, lengths in ("up", [200] * 5 + [90]), ("down", [200] * 4 + [110, 85]):
+@pytest.mark.parametrize(
+    ("up", "down", "kept", "resampled"),
+    [
+        ([200] * 7 + [90], [200] * 6 + [110, 85], 13, False),
+        ([200] * 20, [100] * 4, 24, True),
+        ([200] * 5 + [150, 170], [200] * 5 + [140, 160], 14, True),
+    ],
+)
+def test_only_the_few_parts_of_timed_takes_are_left_out(tmp_path, up, down, kept, resampled):
+    for label, lengths in ("up", up), ("down", down):
         (tmp_path / label).mkdir()
         for take, length in enumerate(lengths):
-            values = signal(length, seed=take + 10 * len(label))
+            values = signal(length, seed=take + 100 * len(label))
             np.savetxt(
-                tmp_path / label / f"take{take:03}.csv", values, delimiter=",", header="x,y,z", comments=""
+                tmp_path / label / f"take{take:03}.csv", values, "%f", ",", header="x,y,z", comments=""
             )
     data = load_dataset(tmp_path)
-    assert (len(data.train) + len(data.test), data.resampled) == (9, False)
+    assert (len(data.train) + len(data.test), data.resampled) == (kept, resampled)

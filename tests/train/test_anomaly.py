@@ -10,6 +10,7 @@ from scipy.stats import mannwhitneyu
 
 import hil
 from hil.cli.main import main
+from hil.data.continuous import load_signal
 from hil.data.load import load_windows
 from hil.graph.task import Anomaly
 from hil.train.anomaly import fit_anomaly
@@ -178,17 +179,21 @@ def test_a_steady_tone_is_judged_at_any_phase_and_a_faint_harmonic_is_found(cut)
     assert model.predict(healthy[:, :, None]).mean() <= 0.1 and model.predict(faulty[:, :, None]).all()
 
 
-def test_a_log_that_marks_only_its_faults_does_not_learn_them_as_healthy(tmp_path):
-    rows = [f"{x:.4f},{z:.4f},{'fault' * (5000 <= at < 6000)}" for at, (x, z) in enumerate(machine(9000, 0))]
-    (tmp_path / "log.csv").write_text("\n".join(["ax,az,label", *rows]))
-    with pytest.raises(hil.InputError, match="--normal unlabelled"):
-        hil.load_dataset(tmp_path / "log.csv", options=ANOMALY)
-    data = hil.load_dataset(
-        tmp_path / "log.csv", options=hil.DataOptions(task="anomaly", normal=("unlabelled",))
-    )
-    starts = data.train.origins["sample"][["row 5002" in each for each in data.train.origins["place"]]]
-    assert counts(data) == [[True, False], [True, True]] and not len(starts)
-    assert load_windows(tmp_path / "log.csv", hil.train_model(data).model.expects).y.any()
+def test_logs_that_mark_only_their_faults_do_not_teach_them_as_healthy(tmp_path):
+    for day, faulty in enumerate([range(0), range(5000, 6000)]):
+        rows = (f"{x:.4f},{z:.4f},{'fault' * (at in faulty)}" for at, (x, z) in enumerate(machine(9000, day)))
+        (tmp_path / f"day{day}.csv").write_text("\n".join(["ax,az,label", *rows]))
+    for path in tmp_path, tmp_path / "day1.csv":
+        with pytest.raises(hil.InputError, match="--normal unlabelled"):
+            hil.load_dataset(path, options=ANOMALY)
+    options = hil.DataOptions(task="anomaly", normal=("unlabelled",))
+    data = hil.load_dataset(tmp_path, options=options)
+    assert counts(data) == [[True, False], [True, True]]
+    assert not any("row 5002" in each for each in data.train.origins["place"])
+    expects = hil.train_model(data).model.expects
+    assert set(load_windows(tmp_path, expects).y) == {0, 1}
+    assert set(load_signal(tmp_path / "day1.csv", expects, hil.DataOptions()).classes) == {0, 1}
+    assert counts(hil.load_dataset(tmp_path / "day0.csv", options=options)) == [[True, False], [True, False]]
 
 
 def test_one_botched_window_does_not_blind_it():
@@ -199,12 +204,12 @@ def test_one_botched_window_does_not_blind_it():
 
 def test_sound_is_learnt_without_the_silence_of_a_short_take_or_the_resamplers_slope(tmp_path):
     rng = np.random.default_rng(0)
-    for take, samples in enumerate([48_000] * 14 + [18_000]):
+    for take, samples in enumerate([*rng.integers(47_000, 49_500, 14), 18_000]):
         soundfile.write(tmp_path / f"take{take:03}.wav", rng.normal(0, 900, samples).astype(np.int16), 48_000)
     data = hil.load_dataset(tmp_path, options=ANOMALY)
-    assert len(data.train) + len(data.test) == 14
-    model, later = hil.train_model(data).model, rng.normal(0, 900, (20, 48_000, 1))
-    for heard in resample(later, 16_000, axis=1), resample_poly(later, 1, 3, axis=1):
+    length = data.train.x.shape[1]
+    model, later = hil.train_model(data).model, rng.normal(0, 900, (20, 3 * length, 1))
+    for heard in resample(later, length, axis=1), resample_poly(later, 1, 3, axis=1):
         assert np.median(model.novelty(np.rint(heard))) < 1 < model.novelty(np.rint(1.5 * heard)).min()
 
 

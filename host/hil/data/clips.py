@@ -30,6 +30,9 @@ def with_clips(corpus: Corpus, spec: Spec) -> Corpus:
         return corpus
     if before.sound and window == before.window:
         longest = before.longest_clip
+    elif spec.finds_anomalies:
+        # Silence in place of a machine's sound would be learnt as healthy, so nothing is padded.
+        window, longest = window or fitting_window(corpus, min(round(rate), LONGEST_WINDOW)), None
     elif classes := _classes_of_clips(corpus, rate):
         usual, step = max(np.quantile(own, _COVERED) for own in classes), round(_WINDOW_STEP_SECONDS * rate)
         window = window or min(max(step * math.ceil(usual / step), SHORTEST_WINDOW), LONGEST_WINDOW)

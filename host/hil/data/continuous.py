@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from hil.data.corpus import read_corpus
-from hil.data.healthy import as_anomalies, healthy_classes
+from hil.data.healthy import as_anomalies, with_healthy_classes
 from hil.data.load import check_task, trained_marks
 from hil.data.naming import is_column
 from hil.data.options import DataOptions, Expect
@@ -60,8 +60,7 @@ def load_signal(path: PathLike, expect: Expect, options: DataOptions, progress: 
         corpus = read_corpus(files, beside, spec, progress)
     rate = settle_rate(corpus.recordings, spec, spec.before.rate or options.rate)
     if spec.finds_anomalies:
-        healthy = healthy_classes(corpus.recordings, spec, training=False)
-        corpus.recordings = as_anomalies(corpus.recordings, healthy)
+        corpus.recordings = as_anomalies(*with_healthy_classes(corpus, spec, training=False))
     check_task(corpus, spec)
     recordings = _taking_turns(corpus.recordings)
     marks = None if expect.seen is None else trained_marks(expect, recordings)

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from hil.data.recording import Recording
+from hil.data.naming import is_column
+from hil.data.recording import Corpus, Recording
 from hil.data.spec import ANOMALY, NORMAL, Spec
 from hil.data.split import Split
 from hil.data.wording import class_key, counted, in_doubt, listed
@@ -14,19 +15,24 @@ _EVERY, _BLANK = ("all",), "unlabelled"
 
 
 def with_healthy_classes(
-    recordings: list[Recording], spec: Spec, *, training: bool
+    corpus: Corpus, spec: Spec, *, training: bool
 ) -> tuple[list[Recording], tuple[str, ...]]:
-    """In a log with labels, the rows that have none are a class, which counts only if it is healthy."""
-    labelled = {each.source for each in recordings if each.label}
-    blank = {each for each in recordings if not each.label and each.source in labelled}
-    named = {each: replace(each, label=_BLANK) if each in blank else each for each in recordings}
-    healthy = healthy_classes(list(named.values()), spec, training=training)
-    if blank and _BLANK not in healthy:
-        spec.note("Left out", f"{counted(sum(map(len, blank)), 'row')} with no label; see --normal {_BLANK}")
-    return [new for old, new in named.items() if old not in blank or _BLANK in healthy], healthy
+    """Where a column has labels, the rows that have none are a class, which counts only if it is healthy."""
+    recordings, in_column = corpus.recordings, is_column(corpus.reading.label)
+    expected = _BLANK in spec.before.normal or any(each.label for each in recordings)
+    are_a_class = (in_column and expected) or _BLANK in (spec.flags.normal or ())
+    named = [replace(each, label=_BLANK) if are_a_class and not each.label else each for each in recordings]
+    healthy = _healthy_classes(named, spec, training=training)
+    blank = [each for each in named if each.label == _BLANK]
+    if _BLANK in healthy or not blank:
+        return named, healthy
+    if spec.keeps_unlabelled:
+        return recordings, healthy
+    spec.note("Left out", f"{counted(sum(map(len, blank)), 'row')} with no label; see --normal {_BLANK}")
+    return [each for each in named if each.label != _BLANK], healthy
 
 
-def healthy_classes(recordings: list[Recording], spec: Spec, *, training: bool) -> tuple[str, ...]:
+def _healthy_classes(recordings: list[Recording], spec: Spec, *, training: bool) -> tuple[str, ...]:
     """Those named by the flag, the model or their own names; or the only one that the training data has."""
     found = Counter(each.label for each in recordings if each.label is not None)
     trained = {each.label for each in recordings if training and not each.is_test}

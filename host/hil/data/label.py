@@ -80,7 +80,9 @@ def _cells(sheets: list[Sheet], name: str) -> list[str]:
 def _is_used(sheets: list[Sheet], name: str, spec: Spec) -> bool:
     """A logger may leave its label column empty, or at one value in every file."""
     values = set(_cells(sheets, name)) - {""}
-    return len(values) > 1 or bool(values and (len(sheets) == 1 or values <= set(spec.classes)))
+    # The one value may mark the faults in healthy data.
+    one_will_do = len(sheets) == 1 or values <= set(spec.classes) or spec.finds_anomalies
+    return len(values) > 1 or bool(values and one_will_do)
 
 
 def _may_be_a_signal(sheet: Sheet, name: str, in_folders: bool) -> bool:

@@ -113,7 +113,7 @@ def _read(
             tested = other.files + ("" if test else ", found with the training data")
     healthy: tuple[str, ...] = ()
     if spec.finds_anomalies:
-        corpus.recordings, healthy = with_healthy_classes(corpus.recordings, spec, training=True)
+        corpus.recordings, healthy = with_healthy_classes(corpus, spec, training=True)
         for each in filter(_is_unlabelled, corpus.recordings):
             each.label = NORMAL
     else:
@@ -238,7 +238,7 @@ def load_windows(
         spec.note("Held out", f"only the test part of {path} is used")
     corpus.recordings = [replace(each, is_test=False) for each in own_test or corpus.recordings]
     if spec.finds_anomalies:
-        corpus.recordings = as_anomalies(*with_healthy_classes(corpus.recordings, spec, training=False))
+        corpus.recordings = as_anomalies(*with_healthy_classes(corpus, spec, training=False))
     assign_groups(corpus.recordings, None, is_split=True)
     if any(map(_is_unlabelled, corpus.recordings)):
         corpus.recordings = _unlabelled(corpus.recordings)

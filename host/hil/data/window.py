@@ -23,7 +23,7 @@ FRAMES_WINDOW = 4
 """How many times longer a window is that a front end cuts into frames."""
 LONGEST_TAKE = 400
 STUB_RATIO = 10
-TIMED_SHARE, WHOLE_TAKE = 0.6, 0.9
+TIMED_SHARE, WHOLE_TAKE = 0.8, 0.9
 LIFE_WINDOW, LIFE_CAP = 30, 125.0
 ENOUGH_WINDOWS, ENOUGH_SOUNDS = 2000, 500
 OVERLAP_BYTES = 256 << 20
@@ -42,9 +42,7 @@ def usable(corpus: Corpus, spec: Spec) -> tuple[list[Recording], int | None]:
         if clips := [each for each in lengths if each.is_clip]:
             stub = median_high(lengths[each] for each in clips) / STUB_RATIO
             short += [each for each in clips if lengths[each] < stub]
-            # Silence in place of a machine's sound would be learnt as healthy, or raise an alarm.
-            short += [each for each in _parts(clips) if spec.finds_anomalies and each not in short]
-        why = f"{'far ' if clips and not spec.finds_anomalies else ''}shorter than the window of {window}"
+        why = f"{'far ' if clips else ''}shorter than the window of {window}"
     for each in short:
         del lengths[each]
     remaining = {(each.label, each.is_test) for each in lengths}
@@ -103,9 +101,13 @@ def _broken_takes(takes: list[Recording], spec: Spec) -> list[Recording]:
 
 
 def _parts(takes: list[Recording]) -> list[Recording]:
-    """The clearly shorter ones, where most takes were timed to one length, which none passes."""
-    longest = max(map(len, takes))
-    timed = sum(len(each) == longest for each in takes) >= TIMED_SHARE * len(takes)
+    """The clearly shorter ones, where most takes of every class were timed to the longest length."""
+    longest, whole = max(map(len, takes)), defaultdict(list)
+    for each in takes:
+        whole[each.label, each.is_test].append(len(each) == longest)
+    timed = (
+        sum(map(sum, whole.values())) >= TIMED_SHARE * len(takes) and min(map(np.mean, whole.values())) >= 0.5
+    )
     return [each for each in takes if timed and len(each) < WHOLE_TAKE * longest]
 
 
