@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from support.systems import require_simulator
 NO_SKIPS = os.environ.get("HIL_NO_SKIPS")
 # Runs that the tests make must not write to the CI job's own summary.
 os.environ.pop("GITHUB_STEP_SUMMARY", None)
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts and then interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -183,6 +183,10 @@ def test_ctrl_c_leaves_nothing_running():
         assert [running.stdout.readline() for _ in range(2)] == ["started\n", "pricing\n"]
         time.sleep(1)
         os.killpg(running.pid, signal.SIGINT)
-        # Every process that it started holds the pipe open.
-        running.communicate(timeout=20)
+        try:
+            # Every process that it started holds the pipe open.
+            running.communicate(timeout=20)
+        except subprocess.TimeoutExpired:
+            os.killpg(running.pid, signal.SIGKILL)
+            raise
     assert running.returncode == -signal.SIGINT
