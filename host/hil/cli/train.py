@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_seed_flag(parser)
     fit_flags.add_fitting_flags(parser)
     group = parser.add_argument_group(
-        "budget", "Searches for the most accurate network that hil run passes with the same flags."
+        "budget", "Finds the most accurate network that hil run passes with the same flags."
     )
     add_budget_flags(group)
     flags.add_engine_flag(group)
