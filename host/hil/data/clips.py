@@ -28,18 +28,19 @@ def with_clips(corpus: Corpus, spec: Spec) -> Corpus:
     rate, window, before = corpus.reading.rate, spec.window or spec.before.window, spec.before
     if not (corpus.reading.sound and rate):
         return corpus
+    second = min(round(rate), LONGEST_WINDOW)
     if before.sound and window == before.window:
         longest = before.longest_clip
     elif spec.finds_anomalies:
         # Silence in place of a machine's sound would be learnt as healthy, so nothing is padded.
-        window, longest = window or fitting_window(corpus, min(round(rate), LONGEST_WINDOW)), None
+        window, longest = window or fitting_window(corpus, second), None
     elif classes := _classes_of_clips(corpus, rate):
         usual, step = max(np.quantile(own, _COVERED) for own in classes), round(_WINDOW_STEP_SECONDS * rate)
         window = window or min(max(step * math.ceil(usual / step), SHORTEST_WINDOW), LONGEST_WINDOW)
         crops = window >= min(_CROPPING_SECONDS * rate, LONGEST_WINDOW)
         longest = max(_MOST_CROPPED * window, max(map(max, classes)) if crops else 0)
     else:
-        window = window or fitting_window(corpus, min(round(rate), LONGEST_WINDOW))
+        window = window or fitting_window(corpus, second)
         longest = window if max(map(max, training_lengths(corpus))) < window else None
     if not window or window < SHORTEST_WINDOW:
         return replace(corpus, reading=structs.replace(corpus.reading, sound=False))

@@ -1,6 +1,5 @@
 """Reads files as one unbroken signal at a model's rate, as its sensor would deliver it."""
 
-import logging
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -77,8 +76,7 @@ def load_signal(path: PathLike, expect: Expect, options: DataOptions, progress: 
         targets=_targets(recordings, target_cap(corpus, spec)) if expect.outputs else None,
         trained_on=np.concatenate(list(map(_stretched, marks, lengths))) if marks else None,
     )
-    for topic, text in (note for note in spec.notes if note[0] not in ("Dropped", "Layout", "Targets")):
-        logging.getLogger("hil").info("%s: %s.", topic, text)
+    spec.log_notes()
     return signal
 
 

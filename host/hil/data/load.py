@@ -1,6 +1,5 @@
 """From a path to windows: the two calls that the rest of `hil` uses."""
 
-import logging
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -260,8 +259,7 @@ def load_windows(
     if any(len(each) != window for each in recordings):
         cutting = cutting_of(recordings, window, hop) if hop else "each a series, resampled"
         spec.note("Window", f"{window} samples, {cutting}")
-    for topic, text in (note for note in spec.notes if note[0] not in ("Dropped", "Layout", "Targets")):
-        logging.getLogger("hil").info("%s: %s.", topic, text)
+    spec.log_notes()
     return capped(cut(recordings, window, hop, labels), target_cap(corpus, spec))
 
 

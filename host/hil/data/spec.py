@@ -1,5 +1,6 @@
 """All that is known of the data before it is read: the flags, the model, and how the model's was read."""
 
+import logging
 from dataclasses import dataclass, field
 
 from hil.data.options import DataOptions, Expect
@@ -28,6 +29,11 @@ class Spec:
             )
         if self.flags.task == "anomaly" and self.classes not in ((), ANOMALY_LABELS):
             raise InputError("The model is a classifier, so it can't be given --task anomaly. Leave it out.")
+
+    def log_notes(self) -> None:
+        for topic, text in self.notes:
+            if topic not in ("Dropped", "Layout", "Targets"):
+                logging.getLogger("hil").info("%s: %s.", topic, text)
 
     def note(self, topic: str, text: str) -> None:
         if (topic, text) not in self.notes:
